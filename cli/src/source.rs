@@ -6,6 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
+use gpucensus_formats::dumps::Naming;
 use gpucensus_model::{Filter, Node, time};
 use gpucensus_proto::{
     connection::Connection,
@@ -15,8 +16,7 @@ use jiff::{Timestamp, tz::TimeZone};
 
 use crate::{
     client::{self, ClientArgs},
-    dumps::{Naming, transfer},
-    output,
+    output, transfer,
 };
 
 /// The files and nodes that `--from` had to leave out.

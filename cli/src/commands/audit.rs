@@ -9,6 +9,7 @@ use std::{
 use anyhow::Context;
 use futures_util::TryStreamExt;
 use gpucensus_collector::audit::{Audit, Finding, Policy, Severity, policy, wire};
+use gpucensus_formats::input;
 use gpucensus_model::{counted, hostlist::abridged};
 use gpucensus_proto::v1::{AuditRequest, audit_service_client::AuditServiceClient};
 use jiff::Timestamp;
@@ -107,7 +108,7 @@ fn read_policy(path: &Path) -> anyhow::Result<String> {
     File::open(path)
         .and_then(|file| file.take(4 * policy::MAX_BYTES as u64).read_to_end(&mut bytes))
         .with_context(|| format!("cannot read the policy {}", path.display()))?;
-    let text = encoding_rs::UTF_8.decode(&bytes).0.into_owned();
+    let text = input::text(&bytes).into_owned();
     // A copy that failed must not pass for a fleet that meets its policy.
     anyhow::ensure!(
         !text.trim().is_empty(),

@@ -6,6 +6,7 @@ use std::{
 };
 
 use anyhow::Context;
+use gpucensus_formats::binary;
 use gpucensus_model::{
     CudaVersion, Field, GpuState, Node, Row, Value, counted,
     memory::Size,
@@ -14,8 +15,8 @@ use gpucensus_model::{
 
 use super::{Outcome, node_groups};
 use crate::{
-    binary,
     output::{self, Format, NodesOutputArgs},
+    progress::Spinner,
     source::{self, Fetch, SourceArgs},
 };
 
@@ -102,7 +103,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
 }
 
 fn read_program(path: &Path) -> anyhow::Result<Program> {
-    Program::new(binary::read(path)?).with_context(|| {
+    Program::new(binary::read(path, &Spinner::new())?).with_context(|| {
         format!(
             "{} has no CUDA code; if it loads its kernels from a library, name that library or a folder that holds it",
             path.display()

@@ -1,11 +1,11 @@
 //! `gpucensus export`: prints configuration, and never applies it.
 
+use gpucensus_formats::schedulers::export::{ansible, slurm};
 use gpucensus_model::{Node, hostlist};
 
 use super::Outcome;
 use crate::{
     output,
-    schedulers::export::{ansible, slurm},
     source::{self, Fetch, SourceArgs},
 };
 

@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 
 use anyhow::ensure;
+use gpucensus_formats::dumps::Naming;
 use gpucensus_model::{Field, Node, Report, Value, limits};
 
 use super::Outcome;
 use crate::{
     client::ClientArgs,
-    dumps::{Naming, transfer},
     output::{self, Format, OutputArgs},
+    transfer,
 };
 
 #[derive(clap::Args)]

@@ -3,13 +3,15 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
+use gpucensus_formats::{
+    input,
+    schedulers::reconcile::{Belief, compare, kubernetes, slurm},
+};
 use gpucensus_model::{Filter, Value, hostlist};
 
 use super::Outcome;
 use crate::{
-    input,
     output::{self, Format, NodesOutputArgs},
-    schedulers::reconcile::{Belief, compare, kubernetes, slurm},
     source::{self, Fetch, SourceArgs},
 };
 

@@ -8,7 +8,7 @@ use gpucensus_tests::{
 #[test]
 fn each_crate_packs_the_files_that_it_embeds() {
     let mut embedded = 0;
-    for folder in ["model", "proto", "agent", "collector", "cli"].map(|name| workspace().join(name)) {
+    for folder in ["model", "proto", "agent", "collector", "formats", "cli"].map(|name| workspace().join(name)) {
         let mut list = Command::new(env!("CARGO"));
         list.current_dir(&folder).args(["package", "--list", "--allow-dirty", "--offline"]);
         let packed = run(&mut list).expect(0).stdout;

@@ -9,7 +9,7 @@ mod properties;
 
 use std::{fs, path::PathBuf};
 
-use gpucensus::dumps::{Naming, Reading};
+use gpucensus_formats::dumps::{Naming, Reading};
 use gpucensus_model::{Field, Report};
 use gpucensus_tests::programs::workspace;
 

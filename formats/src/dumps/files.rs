@@ -11,7 +11,6 @@ use std::{
 };
 
 use gpucensus_model::Text;
-use indicatif::ProgressBar;
 use walkdir::WalkDir;
 
 use super::{Found, Naming, Reading, Remark, merge, paste, sections};
@@ -19,19 +18,19 @@ use crate::input;
 
 const MAX_THREADS: usize = 8;
 
-/// Reads files, folders with all that is in them, and `-` for standard input. `progress` counts files.
-pub fn read_paths(paths: &[PathBuf], naming: Naming<'_>, progress: &ProgressBar) -> Reading {
+/// Reads files, folders with all that is in them, and `-` for standard input. `progress` is told how many
+/// files are read, of how many.
+pub fn read_paths(paths: &[PathBuf], naming: Naming<'_>, progress: impl Fn(usize, usize) + Sync) -> Reading {
     let mut found = Found::default();
     let mut files: Vec<_> = paths.iter().flat_map(|path| list(path, &mut found.errors)).collect();
     let mut seen = BTreeSet::new();
     files.retain(|file| seen.insert(file.clone()));
-    progress.set_length(files.len() as u64);
 
-    let next = AtomicUsize::new(0);
+    let (next, done) = (AtomicUsize::new(0), AtomicUsize::new(0));
     let work = || {
         let positions = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         let read = positions.map_while(|position| Some((position, read_file(files.get(position)?, naming))));
-        read.inspect(|_| progress.inc(1)).collect::<Vec<_>>()
+        read.inspect(|_| progress(done.fetch_add(1, Ordering::Relaxed) + 1, files.len())).collect::<Vec<_>>()
     };
     let threads = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS).min(files.len());
     let mut read: Vec<_> = thread::scope(|scope| {

@@ -13,7 +13,7 @@ use std::{
 use flate2::{Crc, read::DeflateDecoder};
 use zip::{CompressionMethod, read::ZipFile};
 
-use super::progress::Progress;
+use super::Progress;
 
 const CHUNK_BYTES: u64 = 256 << 10;
 const CHUNKS_KEPT: usize = 32;
@@ -29,7 +29,7 @@ pub struct Member<'a> {
     chunks: VecDeque<Vec<u8>>,
     unpacked: u64,
     position: u64,
-    progress: &'a Progress,
+    progress: &'a dyn Progress,
 }
 
 /// A part of a file, read without moving the file's own position.
@@ -53,7 +53,7 @@ impl Read for Packed<'_> {
 }
 
 impl<'a> Member<'a> {
-    pub fn new(file: &'a File, entry: &ZipFile<'_, impl Read>, progress: &'a Progress) -> io::Result<Self> {
+    pub fn new(file: &'a File, entry: &ZipFile<'_, impl Read>, progress: &'a dyn Progress) -> io::Result<Self> {
         let offset = entry.data_start().ok_or(ErrorKind::InvalidData)?;
         let packed = Packed { file, offset, length: entry.compressed_size() };
         let deflated = entry.compression() != CompressionMethod::Stored;

@@ -3,7 +3,7 @@
 //! A file becomes text (`files`), the text becomes each host's lines (`paste`), those become one [`Dump`] for each
 //! run of a tool (`sections` and the readers), and the dumps of a node become its report (`merge`).
 
-pub(crate) mod devicequery;
+pub mod devicequery;
 mod failure;
 mod files;
 mod merge;
@@ -11,12 +11,12 @@ mod paste;
 mod probe;
 mod sections;
 mod smi;
-pub mod transfer;
 
 use std::{fmt, sync::Arc};
 
 use gpucensus_model::{Problem, ProblemCode, Report, Text};
 
+pub use self::files::read_paths;
 use crate::input::excerpt;
 
 /// Where the names of nodes come from, besides the dumps themselves.

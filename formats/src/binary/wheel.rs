@@ -6,12 +6,12 @@ use anyhow::{Context, ensure};
 use gpucensus_model::{memory::GIB, run::Library};
 use zip::ZipArchive;
 
-use super::{Format, MAX_FILES, member::Member, progress::Progress};
+use super::{Format, MAX_FILES, Progress, member::Member};
 
 const MAX_UNPACKED_BYTES: u64 = 32 * GIB;
 
 /// Each library's name starts with `prefix`.
-pub fn read(file: &File, prefix: &str, progress: &Progress) -> anyhow::Result<Vec<Library>> {
+pub fn read(file: &File, prefix: &str, progress: &dyn Progress) -> anyhow::Result<Vec<Library>> {
     let mut archive = ZipArchive::new(BufReader::new(file)).context("the wheel is damaged: download it again")?;
     ensure!(archive.len() <= MAX_FILES, "the wheel holds more than {MAX_FILES} files");
     let sizes = (0..archive.len()).map(|index| Ok(u128::from(archive.by_index_data(index)?.size())));

@@ -11,6 +11,13 @@ use zip::{CompressionMethod, ZipWriter, write::SimpleFileOptions};
 
 use super::*;
 
+struct Silent;
+
+impl Progress for Silent {
+    fn begin(&self, _name: &str, _size: u64) {}
+    fn advance(&self, _bytes: u64) {}
+}
+
 fn fixture(name: &str) -> Vec<u8> {
     fs::read(PathBuf::from_iter([env!("CARGO_MANIFEST_DIR"), "../tests/fixtures/binaries", name])).unwrap()
 }
@@ -18,7 +25,7 @@ fn fixture(name: &str) -> Vec<u8> {
 fn read_bytes(bytes: &[u8]) -> anyhow::Result<Vec<Library>> {
     let mut file = tempfile::NamedTempFile::new()?;
     file.write_all(bytes)?;
-    read(file.path())
+    read(file.path(), &Silent)
 }
 
 fn images(library: &Library) -> String {
@@ -130,7 +137,7 @@ fn a_folder_is_read_through_its_links_and_each_file_once() {
     {
         std::os::unix::fs::symlink(to, folder.path().join(link)).unwrap();
     }
-    let names: Vec<_> = read(folder.path()).unwrap().into_iter().map(|library| library.name).collect();
+    let names: Vec<_> = read(folder.path(), &Silent).unwrap().into_iter().map(|library| library.name).collect();
     assert_eq!(names, ["lib/sm90", "x.whl/a\\u001b"]);
 }
 

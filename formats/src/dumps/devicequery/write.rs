@@ -3,7 +3,7 @@
 
 use gpucensus_model::{Gpu, GpuState, Report, attributes, memory::MIB};
 
-use crate::dumps::devicequery::table::{ATTRIBUTE_LINES, COMPUTE_MODES};
+use super::table::{ATTRIBUTE_LINES, COMPUTE_MODES};
 
 /// Lists the GPUs that CUDA can use, as deviceQuery does.
 pub fn render(report: &Report) -> String {

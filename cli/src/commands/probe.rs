@@ -1,8 +1,7 @@
 //! `gpucensus probe`: this machine's report, with no collector.
 
-mod device_query;
-
 use gpucensus_agent::probe::{Depth, ProbeArgs, Prober};
+use gpucensus_formats::dumps::devicequery;
 use gpucensus_model::{Field, Report};
 
 use super::Outcome;
@@ -33,7 +32,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     let report = Prober::new(args.probe)?.probe(Depth::Full).await;
     match args.output {
         Form::Json => return output::print_json(&report.to_json()).map(|()| Outcome::Fine),
-        Form::Devicequery => output::print_line(device_query::render(&report))?,
+        Form::Devicequery => output::print_line(devicequery::render(&report))?,
         Form::Csv => print_gpus(&report, Format::Csv, Field::all().filter(Field::is_core).collect())?,
         Form::Table => {
             output::say(headline(&report));

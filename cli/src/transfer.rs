@@ -3,6 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use futures_util::{StreamExt, stream};
+use gpucensus_formats::dumps::{Naming, Reading, read_paths};
 use gpucensus_model::Report;
 use gpucensus_proto::{
     connection::Connection,
@@ -11,7 +12,6 @@ use gpucensus_proto::{
 use indicatif::{ProgressBar, ProgressStyle};
 use prost::Message;
 
-use super::{Naming, Reading, files::read_paths};
 use crate::output;
 
 /// Well under the collector's 16 MiB, and small enough that progress shows.
@@ -24,7 +24,10 @@ const MAX_WARNINGS_SHOWN: usize = 20;
 /// Reads `paths`, and tells the user what was wrong with them.
 pub fn read(paths: &[PathBuf], naming: Naming<'_>) -> Reading {
     let progress = progress_bar("reading", "files");
-    let reading = read_paths(paths, naming, &progress);
+    let reading = read_paths(paths, naming, |done, all| {
+        progress.set_length(all as u64);
+        progress.set_position(done as u64);
+    });
     progress.finish_and_clear();
     for warning in reading.warnings.iter().take(MAX_WARNINGS_SHOWN) {
         output::say(format_args!("warning: {warning}"));

@@ -5,7 +5,6 @@ mod cubin;
 mod elf;
 mod fatbin;
 mod member;
-mod progress;
 #[cfg(test)]
 mod tests;
 mod wheel;
@@ -22,24 +21,27 @@ use anyhow::{Context, bail, ensure};
 use gpucensus_model::{printable, run::Library};
 use walkdir::WalkDir;
 
-use self::progress::Progress;
-
 /// In one folder, or one wheel.
 const MAX_FILES: usize = 2_000_000;
 
+/// Is told how a long read gets on.
+pub trait Progress {
+    fn begin(&self, name: &str, size: u64);
+    fn advance(&self, bytes: u64);
+}
+
 /// Every library in `path` that holds a kernel.
-pub fn read(path: &Path) -> anyhow::Result<Vec<Library>> {
-    let progress = Progress::new();
+pub fn read(path: &Path, progress: &dyn Progress) -> anyhow::Result<Vec<Library>> {
     let read_any = || {
         let metadata = fs::metadata(path)?;
         if metadata.is_dir() {
-            return read_folder(path, &progress);
+            return read_folder(path, progress);
         }
         ensure!(metadata.is_file(), "it is not a regular file: save it to one");
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let mut file = File::open(path)?;
         match Format::of(&mut file)? {
-            Format::Wheel => wheel::read(&file, "", &progress),
+            Format::Wheel => wheel::read(&file, "", progress),
             Format::Code(code) => Ok(Vec::from_iter(code.read(&mut file, &name)?)),
             Format::Other(advice) => bail!("{advice}"),
         }
@@ -108,7 +110,7 @@ impl Code {
 }
 
 /// Follows links, of which some package managers build whole environments, and reads each file once.
-fn read_folder(root: &Path, progress: &Progress) -> anyhow::Result<Vec<Library>> {
+fn read_folder(root: &Path, progress: &dyn Progress) -> anyhow::Result<Vec<Library>> {
     let (mut libraries, mut seen) = (Vec::new(), HashSet::new());
     let mut walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
     while let Some(entry) = walk.next() {
@@ -135,7 +137,7 @@ fn read_folder(root: &Path, progress: &Progress) -> anyhow::Result<Vec<Library>>
     Ok(libraries)
 }
 
-fn read_in_folder(path: &Path, name: &str, progress: &Progress) -> anyhow::Result<Vec<Library>> {
+fn read_in_folder(path: &Path, name: &str, progress: &dyn Progress) -> anyhow::Result<Vec<Library>> {
     let mut file = File::open(path)?;
     let format = Format::of(&mut file)?;
     if matches!(format, Format::Wheel) && name.ends_with(".whl") {

@@ -2,6 +2,7 @@
 
 use std::io::{self, IsTerminal};
 
+use gpucensus_formats::binary::Progress;
 use gpucensus_model::{memory, printable};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
@@ -10,16 +11,18 @@ use crate::output;
 /// A log gets a line for each file of this size, in place of the spinner.
 const WORTH_A_LINE: u64 = 256 * memory::MIB;
 
-pub struct Progress(ProgressBar);
+pub struct Spinner(ProgressBar);
 
-impl Progress {
+impl Spinner {
     pub fn new() -> Self {
         let style =
             ProgressStyle::with_template("{spinner} {binary_bytes} read  {wide_msg}").expect("a valid template");
         Self(ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear))
     }
+}
 
-    pub fn begin(&self, name: &str, size: u64) {
+impl Progress for Spinner {
+    fn begin(&self, name: &str, size: u64) {
         if io::stderr().is_terminal() {
             self.0.set_message(printable(name).into_owned());
         } else if size >= WORTH_A_LINE {
@@ -27,7 +30,7 @@ impl Progress {
         }
     }
 
-    pub fn advance(&self, bytes: u64) {
+    fn advance(&self, bytes: u64) {
         self.0.inc(bytes);
     }
 }

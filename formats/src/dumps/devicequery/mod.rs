@@ -1,10 +1,12 @@
 //! The output of NVIDIA's deviceQuery and deviceQueryDrv samples, from CUDA 1 to 13.
 
 mod device;
-pub mod table;
+mod table;
+mod write;
 
 use device::Device;
 use gpucensus_model::{Gpu, Problem, ProblemCode, limits::MAX_GPUS};
+pub use write::render;
 
 use super::{Dump, Remark, Tool, paste::Line, sections::Sign};
 

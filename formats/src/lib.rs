@@ -1,0 +1,8 @@
+//! Reads and writes users' files: dumps of NVIDIA's tools, CUDA binaries, and what schedulers print and take.
+//!
+//! It knows the model and nothing of collectors, and it prints nothing: progress and remarks go to the caller.
+
+pub mod binary;
+pub mod dumps;
+pub mod input;
+pub mod schedulers;
