@@ -5,7 +5,7 @@ use std::{
     process::ExitCode,
 };
 
-use gpucensus_model::{GpuState, ProblemCode, Report, printable};
+use gpucensus_model::{GpuState, ProblemCode, Report, Severity, faults, printable};
 use gpucensus_proto::{
     token::{Secret, Token},
     v1::{self, agent_service_client::AgentServiceClient},
@@ -29,8 +29,12 @@ impl Checks {
     fn record(&mut self, subject: &str, outcome: Result<String, String>) {
         self.failed |= outcome.is_err();
         let (mark, words) = outcome.map_or_else(|words| ("FAIL", words), |words| ("ok", words));
-        let _ = writeln!(io::stdout(), "{mark:<4}  {subject:<11}  {}", printable(&words));
+        print(mark, subject, &words);
     }
+}
+
+fn print(mark: &str, subject: &str, words: &str) {
+    let _ = writeln!(io::stdout(), "{mark:<4}  {subject:<11}  {}", printable(words));
 }
 
 /// Exits with 1 if a check fails.
@@ -60,7 +64,7 @@ fn check_node(checks: &mut Checks, report: &Report) {
     };
     let usable = report.gpus.iter().filter(|gpu| gpu.state == GpuState::Ok);
     // Only what a working GPU proves is called fine.
-    let proven = usable.clone().any(|gpu| gpu.spec.is_nvidia());
+    let proven = report.gpus.iter().any(|gpu| gpu.state.works() && gpu.spec.is_nvidia());
     let fine = [
         ("driver", report.system.driver.map(|version| format!("version {version}"))),
         ("libraries", proven.then(|| "they load and answer".to_owned())),
@@ -71,14 +75,20 @@ fn check_node(checks: &mut Checks, report: &Report) {
                 .then(|| format!("{} usable", usable.count())),
         ),
     ];
+    let diagnoses = faults::diagnose(&report.gpus, &report.problems);
     for (subject, words) in fine {
-        let problems: Vec<_> = report.problems.iter().filter(|problem| subject_of(&problem.code) == subject).collect();
-        if let Some(words) = words.filter(|_| problems.is_empty()) {
+        let own: Vec<_> = diagnoses.iter().filter(|diagnosis| subject_of(diagnosis.fault.code) == subject).collect();
+        if let Some(words) = words.filter(|_| own.is_empty()) {
             checks.record(subject, Ok(words));
         }
-        for problem in problems {
-            let words = problem.to_string();
-            checks.record(subject, if problem.is(NoGpu) { Ok(words) } else { Err(words) });
+        for diagnosis in own {
+            let words = diagnosis.to_string();
+            match (diagnosis.problem, diagnosis.severity) {
+                (Some(problem), _) if problem.is(NoGpu) => checks.record(subject, Ok(words)),
+                (None, Severity::Info) => checks.record(subject, Ok(words)),
+                (None, Severity::Warning) => print("warn", subject, &words),
+                _ => checks.record(subject, Err(words)),
+            }
         }
     }
 }

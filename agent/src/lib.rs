@@ -68,6 +68,7 @@ impl Agent {
         let (mut prober, folder) = (Prober::new(probe)?, StateFolder(state_dir));
         let lock = folder.lock()?;
         (prober.eyes.lock, prober.eyes.pause_file) = (Some(folder.probe_lock()), Some(folder.pause_file()));
+        prober.errors.keep_in(folder.ecc_file());
         let (outbox, heartbeat) =
             (watch::Sender::new(Outbox::default()), watch::Sender::new(stream::DEFAULT_HEARTBEAT));
         let monitor = Monitor {

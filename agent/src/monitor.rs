@@ -2,7 +2,7 @@
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
-use gpucensus_model::{ProblemCode, Report};
+use gpucensus_model::{Gpu, GpuState, ProblemCode, Report, faults};
 use tokio::{
     sync::{Notify, watch},
     time::{Instant, sleep, sleep_until},
@@ -54,7 +54,7 @@ impl Monitor {
             if depth == Depth::Full {
                 full_due = Instant::now() + jittered(cuda_interval);
             }
-            let failing = report.problems.iter().any(|problem| !SETTLED.iter().any(|&code| problem.is(code)));
+            let failing = may_mend(&report);
             failures = if failing { (failures + 1).min(16) } else { 0 };
             let changed = self.rest(full_due.min(Instant::now() + jittered(refresh_interval)), failures).await;
             depth = if changed || failing || Instant::now() >= full_due { Depth::Full } else { Depth::Routine };
@@ -128,8 +128,8 @@ impl Monitor {
         let report = self.prober.report();
         if self.outbox.send_if_modified(|outbox| outbox.offer(&report)) {
             tracing::info!(gpus = report.gpus.len(), "read this node");
-            for problem in &report.problems {
-                tracing::warn!("{problem}");
+            for diagnosis in faults::diagnose(&report.gpus, &report.problems) {
+                tracing::warn!("{diagnosis}");
             }
         }
         if let Some(features) = &mut self.features {
@@ -137,6 +137,16 @@ impl Monitor {
         }
         report
     }
+}
+
+/// Whether it has a fault that may soon be gone, such as a fabric that is still coming up.
+fn may_mend(report: &Report) -> bool {
+    let is_down = |gpu: &Gpu| {
+        gpu.state == GpuState::Unusable
+            && gpu.spec.kernel_driver.as_deref() == Some("nvidia")
+            && !gpu.spec.is_vgpu_host()
+    };
+    report.gpus.iter().any(is_down) || report.problems.iter().any(|it| !SETTLED.iter().any(|&code| it.is(code)))
 }
 
 /// Up to a fifth shorter, so that nodes which booted together do not probe together.

@@ -73,6 +73,10 @@ impl StateFolder {
         self.0.join("pause")
     }
 
+    pub fn ecc_file(&self) -> PathBuf {
+        self.0.join("ecc.json")
+    }
+
     fn secrets_file(&self) -> PathBuf {
         self.0.join("state.json")
     }

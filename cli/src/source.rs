@@ -16,8 +16,12 @@ use jiff::{Timestamp, tz::TimeZone};
 
 use crate::{
     client::{self, ClientArgs},
-    output, transfer,
+    output::{self, Format},
+    transfer,
 };
+
+/// A row that names every node of the largest fleet, each by the longest name, fits.
+pub const MAX_MESSAGE_BYTES: usize = 128 << 20;
 
 /// The files and nodes that `--from` had to leave out.
 static LEFT_OUT: AtomicUsize = AtomicUsize::new(0);
@@ -66,29 +70,29 @@ pub fn selector(filter: &Filter, at: Option<Timestamp>) -> Option<v1::Selector> 
     Some(v1::Selector { filter: filter.to_string(), at: at.map(Timestamp::as_microsecond) })
 }
 
+/// What to ask a collector for: a table and a host list (`None`) are made from typed rows.
+pub fn encoding(format: Option<Format>) -> i32 {
+    let encoding = match format {
+        Some(Format::Json) => v1::Encoding::Json,
+        Some(Format::Csv) => v1::Encoding::Csv,
+        Some(Format::Table) | None => v1::Encoding::Unspecified,
+    };
+    encoding.into()
+}
+
 pub fn print_notes(notes: &v1::Notes) {
     notes.sentences.iter().for_each(output::note);
 }
 
-/// What [`fetch_nodes`] brings. The default is every matching GPU, now, without CUDA attributes.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Fetch {
-    pub at: Option<Timestamp>,
-    pub attributes: bool,
-    /// All GPUs of each node, not only those that match.
-    pub all_gpus: bool,
-    /// A GPU that is not ok matches only if the filter names `state`.
-    pub capacity_only: bool,
-}
-
-/// The nodes that have a matching GPU, and matching nodes without GPUs, in natural order and from one snapshot.
-/// Pass the notes to [`print_notes`].
+/// The nodes that have a matching GPU, and matching nodes without GPUs: whole, in natural order and from one snapshot.
+/// CUDA `attributes` are most of a node's size. Pass the notes to [`print_notes`].
 pub async fn fetch_nodes(
     connection: Connection,
     filter: &Filter,
-    Fetch { at, attributes, all_gpus, capacity_only }: Fetch,
+    attributes: bool,
 ) -> anyhow::Result<(Vec<Node>, v1::Notes)> {
-    let request = v1::FetchNodesRequest { selector: selector(filter, at), attributes, all_gpus, capacity_only };
+    let request =
+        v1::FetchNodesRequest { selector: selector(filter, None), attributes, all_gpus: true, capacity_only: false };
     let mut parts = InventoryServiceClient::new(connection).fetch_nodes(request).await?.into_inner();
     let (mut nodes, mut notes) = (Vec::new(), None);
     while let Some(part) = parts.message().await? {

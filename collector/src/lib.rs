@@ -30,6 +30,6 @@ pub use http::http_paths;
 pub use ledger::{NewToken, NodeEdit};
 pub use records::Role;
 pub use server::{Collector, Config, embedded, recover_admin_token};
-pub use service::{AuditQuery, ChangeCursor, ChangesQuery, Service};
+pub use service::{AuditQuery, Audited, ChangeCursor, Changes, ChangesQuery, Service, Shown, Subject};
 pub use store::{Database, backup, copy};
 pub use tls::{KeyFiles, TlsConfig};

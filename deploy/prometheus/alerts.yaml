@@ -3,7 +3,7 @@ groups:
   - name: gpucensus-fleet
     rules:
       - alert: GpucensusGpusGone
-        expr: max by (job, state) (sum by (job, instance, state) (gpucensus_gpus{state=~"lost|missing"})) > 0
+        expr: max by (job, state) (sum by (job, instance, state) (gpucensus_gpus{state=~"faulty|lost|missing"})) > 0
         for: 5m
         labels: {severity: critical}
         annotations:

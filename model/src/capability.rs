@@ -116,7 +116,7 @@ pub fn is_turing_without_tensor_cores(model: &str) -> bool {
     words.any(|word| {
         word.starts_with("TU116")
             || word.starts_with("TU117")
-            || ["GTX", "MX450", "MX550", "30HX", "T400", "T500", "T550", "T600", "T1000", "T1200", "T2000"]
+            || ["GTX", "MX450", "MX550", "30HX", "T400", "T400E", "T500", "T550", "T600", "T1000", "T1200", "T2000"]
                 .contains(&word)
     })
 }

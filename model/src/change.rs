@@ -60,11 +60,14 @@ pub struct Change {
     pub after: serde_json::Value,
     /// The name of the token that did it, for an admin's action.
     pub actor: Option<Text>,
+    pub serial: Option<Text>,
+    /// Of the card that was replaced.
+    pub serial_before: Option<Text>,
 }
 
 impl Change {
     /// Of [`Self::values`].
-    pub const COLUMNS: [Column; 9] = [
+    pub const COLUMNS: [Column; 11] = [
         Column::new("time", Kind::Time),
         Column::new("kind", Kind::Text),
         Column::new("node", Kind::Text),
@@ -74,10 +77,12 @@ impl Change {
         Column::new("before", Kind::Text),
         Column::new("after", Kind::Text),
         Column::new("actor", Kind::Text),
+        Column::new("serial", Kind::Text),
+        Column::new("serial_before", Kind::Text),
     ];
 
     /// The time keeps its microseconds, so that `--at` with it gives the state just after this change.
-    pub fn values(&self) -> [Value<'_>; 9] {
+    pub fn values(&self) -> [Value<'_>; 11] {
         [
             format!("{:.6}", self.time).into(),
             <&str>::from(self.kind).into(),
@@ -88,6 +93,8 @@ impl Change {
             Value::from_json(&self.before),
             Value::from_json(&self.after),
             (&self.actor).into(),
+            (&self.serial).into(),
+            (&self.serial_before).into(),
         ]
     }
 
@@ -101,6 +108,9 @@ impl Change {
                 format!("{kind}: {after}")
             }
             (kind @ (ChangeKind::GpuRemoved | ChangeKind::TokenRevoked), _) => format!("{kind}: {before}"),
+            (kind @ ChangeKind::GpuReplaced, _) if self.serial.is_some() && self.serial_before.is_some() => {
+                format!("{kind}: serial {} -> {}", Value::from(&self.serial_before), Value::from(&self.serial))
+            }
             (kind @ (ChangeKind::GpuMoved | ChangeKind::GpuReplaced | ChangeKind::NodeAdopted), _)
                 if before != after =>
             {
@@ -113,6 +123,18 @@ impl Change {
 
     pub fn new(time: Timestamp, kind: ChangeKind, node: Option<Text>) -> Self {
         let null = serde_json::Value::Null;
-        Self { time, kind, node, uuid: None, pci: None, field: None, before: null.clone(), after: null, actor: None }
+        Self {
+            time,
+            kind,
+            node,
+            uuid: None,
+            pci: None,
+            field: None,
+            before: null.clone(),
+            after: null,
+            actor: None,
+            serial: None,
+            serial_before: None,
+        }
     }
 }

@@ -98,9 +98,64 @@ pub fn toolkits() -> impl DoubleEndedIterator<Item = CudaVersion> {
     levels.filter(|&level| level != CudaVersion::new(12, 7))
 }
 
+/// The oldest branch that is supported on `day` and passes `test`.
+pub fn first_supported(day: jiff::civil::Date, test: impl Fn(&Branch) -> bool) -> Option<&'static Branch> {
+    BRANCHES.iter().find(|branch| branch.is_supported_on(day) && test(branch))
+}
+
+/// How a driver stands to programs that were built with some toolkit.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Compatibility {
+    Full,
+    /// Machine code runs; the toolkit's PTX and its newest calls do not.
+    MinorVersion,
+    /// They do not start below this CUDA level.
+    NeedsLevel(CudaVersion),
+}
+
+impl Compatibility {
+    /// Since CUDA 11, a driver runs the later toolkits of its own major.
+    pub fn of(toolkit: CudaVersion, level: CudaVersion) -> Self {
+        if level >= toolkit {
+            Self::Full
+        } else if toolkit.major < 11 {
+            Self::NeedsLevel(toolkit)
+        } else if level.major < toolkit.major {
+            Self::NeedsLevel(CudaVersion::new(toolkit.major, 0))
+        } else {
+            Self::MinorVersion
+        }
+    }
+}
+
+/// Windows, and so WSL, numbers the releases of branch 580 from 580.00 up to 584.99.
+const WINDOWS_NUMBERS_IN_A_BRANCH: u16 = 5;
+
 impl DriverVersion {
+    /// 570 for `570.124.06`, and 580 for Windows' `581.57`.
+    pub fn branch(self) -> u16 {
+        let first = self.numbers()[0];
+        let is_a_release = self.numbers().len() > 1;
+        let below = BRANCHES.iter().rfind(|branch| branch.number <= first).map(|branch| branch.number);
+        below.filter(|&below| is_a_release && first - below < WINDOWS_NUMBERS_IN_A_BRANCH).unwrap_or(first)
+    }
+
     /// `None` for a branch that the table lacks, such as Jetson's or one newer than [`FACTS_DATE`].
     pub fn facts(self) -> Option<&'static Branch> {
         Branch::find(self.branch())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_windows_number_belongs_to_the_branch_below() {
+        let cases =
+            [("581.57", 580), ("591.44", 590), ("537.13", 535), ("580.65.06", 580), ("540.4.0", 540), ("581", 581)];
+        for (version, branch) in cases {
+            assert_eq!(version.parse::<DriverVersion>().unwrap().branch(), branch, "{version}");
+        }
     }
 }

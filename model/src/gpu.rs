@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Attributes, CardAttributes, ComputeCapability, GpuUuid, PciAddress, Text};
 
+/// Whether a GPU should get jobs: only if it is `Ok`. Up to `Lost`, a later state is a worse one.
 #[derive(
     Debug,
     Clone,
@@ -29,6 +30,8 @@ use crate::{Attributes, CardAttributes, ComputeCapability, GpuUuid, PciAddress, 
 #[strum(serialize_all = "snake_case")]
 pub enum GpuState {
     Ok,
+    /// CUDA may work, but the card must get no jobs.
+    Faulty,
     /// Present, but CUDA cannot use it.
     Unusable,
     /// Fell off the bus.
@@ -38,6 +41,13 @@ pub enum GpuState {
     /// The probe failed.
     #[default]
     Unknown,
+}
+
+impl GpuState {
+    /// The driver and CUDA both answer for the card.
+    pub fn works(self) -> bool {
+        matches!(self, Self::Ok | Self::Faulty)
+    }
 }
 
 /// What is particular to one card in one slot.
@@ -115,15 +125,37 @@ pub struct GpuSpec {
     pub virtualization: Option<Text>,
     /// The kernel driver bound to the card: `nvidia`, `vfio-pci`, `nouveau`, `amdgpu`.
     pub kernel_driver: Option<Text>,
+    /// Bad memory waits for a reset to be set aside: by row remapping, or before Ampere by page retirement.
     pub remap_pending: Option<bool>,
     pub remap_failed: Option<bool>,
-    /// Uncorrectable ECC errors were seen since the driver loaded.
+    /// Uncorrectable ECC errors were seen since the last reset or boot.
     pub ecc_errors: Option<bool>,
-    /// `none`, `reset`, `reboot`, `drain_p2p` or `drain_and_reset`.
+    /// One of [`RECOVERY_ACTIONS`], or NVML's number for it. Read it with [`Self::recovery_action`].
     pub recovery_action: Option<Text>,
+    /// The server asserts the hardware power brake.
+    pub power_brake: Option<bool>,
+    /// Uncorrectable SRAM errors have passed the threshold at which NVIDIA replaces a card.
+    pub sram_threshold: Option<bool>,
+    pub unrepairable_memory: Option<bool>,
+    /// The repair of a memory channel or a TPC waits for a reset.
+    pub repair_pending: Option<bool>,
+    /// `not_started`, `in_progress`, `ready` or `failed`. Unknown too where the card is on no fabric.
+    pub fabric_state: Option<Text>,
+    /// `healthy`, `degraded` or `unhealthy`.
+    pub fabric_health: Option<Text>,
+    /// Known only for a vGPU.
+    pub vgpu_licensed: Option<bool>,
+    pub inforom_ok: Option<bool>,
     /// All but the [`CardAttributes`].
     pub attributes: Attributes,
 }
+
+/// What the driver can ask for, in the order of NVML's numbers.
+pub const RECOVERY_ACTIONS: [&str; 8] =
+    ["none", "reset", "reboot", "drain_p2p", "drain_and_reset", "recover_imex_domain", "bus_reset", "system_reboot"];
+
+/// From this performance state on a card is idle, and may have shut down some of its PCIe lanes.
+const FIRST_IDLE_PSTATE: u32 = 5;
 
 impl GpuSpec {
     pub const NVIDIA: &str = "NVIDIA";
@@ -136,6 +168,48 @@ impl GpuSpec {
     /// Total bytes as NVML gives it, else as CUDA does.
     pub fn memory(&self) -> Option<u64> {
         self.memory_total.or(self.memory_usable)
+    }
+
+    /// By name, also where an agent that did not know the name sent the number.
+    pub fn recovery_action(&self) -> Option<&str> {
+        let action = self.recovery_action.as_deref()?;
+        Some(action.parse().ok().and_then(|number: usize| RECOVERY_ACTIONS.get(number).copied()).unwrap_or(action))
+    }
+
+    /// Whether the ECC mode after the next reset differs from the present one.
+    pub fn ecc_pending(&self) -> Option<bool> {
+        Some(self.ecc? != self.ecc_next?)
+    }
+
+    pub fn mig_pending(&self) -> Option<bool> {
+        Some(self.mig? != self.mig_next?)
+    }
+
+    /// Bound to `vfio-pci`, or to a variant such as `nvgrace_gpu_vfio_pci`, for a guest to use.
+    pub fn is_passed_through(&self) -> bool {
+        self.kernel_driver.as_deref().is_some_and(Self::passes_through)
+    }
+
+    /// Whether a card that is bound to `kernel_driver` is passed through.
+    pub fn passes_through(kernel_driver: &str) -> bool {
+        kernel_driver.contains("vfio")
+    }
+
+    /// It is shared among guests, and by design offers no CUDA to its host.
+    pub fn is_vgpu_host(&self) -> bool {
+        matches!(self.virtualization.as_deref(), Some("host_vgpu" | "host_vsga"))
+    }
+
+    /// Whether the link has fewer lanes than the card.
+    pub fn has_narrow_link(&self) -> bool {
+        self.pcie_width.zip(self.pcie_width_max).is_some_and(|(width, most)| width < most)
+    }
+
+    /// Some cards narrow their link while they idle, so a narrow link seen then says nothing.
+    pub fn forget_idle_width(&mut self, performance_state: u32) {
+        if performance_state >= FIRST_IDLE_PSTATE && self.has_narrow_link() {
+            self.pcie_width = None;
+        }
     }
 
     /// Fills whatever is unknown here from `other`, a second view of the same card.
@@ -153,6 +227,8 @@ impl GpuSpec {
             vendor model pci_id part_number vbios cc memory_total memory_usable integrated sms clock memory_clock
             bus_width ecc ecc_next mig mig_next power_limit persistence compute_mode pcie_width pcie_width_max pcie_gen
             nvlinks_up fabric_clique virtualization kernel_driver remap_pending remap_failed ecc_errors recovery_action
+            power_brake sram_threshold unrepairable_memory repair_pending fabric_state fabric_health vgpu_licensed
+            inforom_ok
         );
     }
 }
@@ -160,6 +236,23 @@ impl GpuSpec {
 impl Gpu {
     pub fn attribute(&self, number: u16) -> Option<i32> {
         self.card_attributes.get(number).or_else(|| self.spec.attributes.get(number))
+    }
+
+    /// Takes from an `earlier` look at the same card what this look could not see, and what has not changed for that:
+    /// damage that never heals, and the width of a link that is idle now.
+    pub fn keep_lasting(&mut self, earlier: &Self) {
+        let (now, then) = (&*self.spec, &*earlier.spec);
+        let damage = |now: Option<bool>, then: Option<bool>| now.or(then.filter(|&is_raised| is_raised));
+        let lasting = (
+            damage(now.remap_failed, then.remap_failed),
+            damage(now.sram_threshold, then.sram_threshold),
+            damage(now.unrepairable_memory, then.unrepairable_memory),
+            now.pcie_width.or(then.pcie_width.filter(|_| self.pci == earlier.pci)),
+        );
+        if lasting != (now.remap_failed, now.sram_threshold, now.unrepairable_memory, now.pcie_width) {
+            let spec = Arc::make_mut(&mut self.spec);
+            (spec.remap_failed, spec.sram_threshold, spec.unrepairable_memory, spec.pcie_width) = lasting;
+        }
     }
 
     /// All of the card's MIG instances; `None` where it is unknown which it has.

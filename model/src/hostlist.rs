@@ -111,12 +111,26 @@ fn ranges(numbers: &[(usize, u64)]) -> String {
 
 /// The folded names, or their start and their number.
 pub fn abridged(nodes: &[Text]) -> String {
+    abridge(&fold(nodes))
+}
+
+/// A list that [`fold`] wrote, or its start and its number of names.
+pub fn abridge(folded: &str) -> String {
     const MAX_SHOWN_BYTES: usize = 48;
-    let folded = fold(nodes);
-    match folded.get(..MAX_SHOWN_BYTES).and_then(|start| start.rsplit_once(',')) {
-        Some((start, _)) => format!("{start},... ({})", crate::counted(nodes.len(), "node")),
-        None => folded,
+    let Some((start, _)) = folded.get(..MAX_SHOWN_BYTES).and_then(|start| start.rsplit_once(',')) else {
+        return folded.into();
+    };
+    // Every comma, in brackets or not, ends one name or one range.
+    let (mut names, mut in_brackets) = (0, false);
+    for entry in folded.split(',') {
+        let opened = entry.split_once('[');
+        in_brackets |= opened.is_some();
+        let range =
+            opened.map_or(entry, |(_, range)| range).trim_end_matches(']').split_once('-').filter(|_| in_brackets);
+        names += range.and_then(|(low, high)| parse_number(high)?.checked_sub(parse_number(low)?)).unwrap_or(0) + 1;
+        in_brackets &= !entry.ends_with(']');
     }
+    format!("{start},... ({})", crate::counted(names as usize, "node"))
 }
 
 #[cfg(test)]
@@ -157,6 +171,7 @@ mod tests {
             let names: BTreeSet<Text> = (0..60).map(|_| name()).collect();
             let mut expanded = expand(&fold(&names)).unwrap();
             expanded.sort();
+            assert!(abridge(&fold(&names)).ends_with(&format!("({} nodes)", names.len())));
             assert_eq!(expanded, Vec::from_iter(names));
         }
     }

@@ -1,12 +1,14 @@
 //! What a GPU fleet is: reports, nodes, the field catalogue, host lists and CUDA facts. No I/O and no async.
 
 pub mod attributes;
+mod audit;
 pub mod capability;
 pub mod catalogue;
 mod cell;
 mod change;
 mod counted;
 pub mod drivers;
+pub mod faults;
 pub mod filter;
 mod gpu;
 pub mod hostlist;
@@ -27,12 +29,13 @@ mod value;
 mod version;
 
 pub use attributes::{Attributes, CardAttributes};
-pub use catalogue::{Field, Row};
+pub use audit::{Audit, CardKey, Finding, Severity, Unchecked, Waived};
+pub use catalogue::{Field, Row, fields};
 pub use cell::{cell_text, push_cell};
 pub use change::{Change, ChangeKind};
 pub use counted::counted;
 pub use filter::{Filter, FilterError};
-pub use gpu::{Gpu, GpuSpec, GpuState, MigInstance, PeerSet};
+pub use gpu::{Gpu, GpuSpec, GpuState, MigInstance, PeerSet, RECOVERY_ACTIONS};
 pub use identity::{GpuUuid, PciAddress};
 pub use node::{Labels, Node, NodeStatus, System};
 pub use printable::{printable, printable_lines};

@@ -66,7 +66,7 @@ pub fn check_report(report: &Report) -> Result<(), Refused> {
         check_count("MIG instances", gpu.mig_devices.len(), MAX_MIG_INSTANCES)?;
         check_properties([&gpu.serial, &spec.vendor, &spec.model, &spec.pci_id, &spec.part_number, &spec.vbios])?;
         check_properties([&spec.compute_mode, &spec.fabric_clique, &spec.virtualization])?;
-        check_properties([&spec.kernel_driver, &spec.recovery_action])?;
+        check_properties([&spec.kernel_driver, &spec.recovery_action, &spec.fabric_state, &spec.fabric_health])?;
         check_properties(gpu.mig_devices.iter().flat_map(|instance| [&instance.profile, &instance.uuid]))?;
         let sizes = gpu.mig_devices.iter().map(|instance| instance.memory);
         if sizes.chain([spec.memory_total, spec.memory_usable]).flatten().any(|bytes| bytes > MAX_MEMORY) {

@@ -79,6 +79,15 @@ impl Node {
         self.gpus.is_empty() && self.problems.iter().any(hides_gpus)
     }
 
+    /// It shows some GPUs, and may have more: its dump is cut off, or the driver counts a card that it cannot name.
+    pub fn is_partly_read(&self) -> bool {
+        let hides_gpus = |problem: &Problem| {
+            let is_of_a_card = problem.is(ProblemCode::GpuLost) || problem.is(ProblemCode::GpuUnreadable);
+            problem.is(ProblemCode::DumpIncomplete) || (is_of_a_card && problem.pci.is_none())
+        };
+        !self.gpus.is_empty() && self.problems.iter().any(hides_gpus)
+    }
+
     /// The node alone: every GPU field is unknown.
     pub fn row(&self) -> Row<'_> {
         Row { node: self, gpu: None }

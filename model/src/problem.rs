@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{PciAddress, Text};
+use crate::{Gpu, PciAddress, Text};
 
 /// The codes are part of the product's interface: add new ones, but never rename one.
 #[derive(
@@ -18,6 +18,8 @@ pub enum ProblemCode {
     DriverMismatch,
     GpuLost,
     GpuUnreadable,
+    ResetRequired,
+    InforomCorrupt,
     GpuNotInDriver,
     GpuOtherDriver,
     NvmlFailed,
@@ -51,6 +53,11 @@ impl Problem {
 
     pub fn on_gpu(self, pci: Option<PciAddress>) -> Self {
         Self { pci, ..self }
+    }
+
+    /// Whether it is about `gpu`: it names its slot, or it is the node's and `gpu` depends on NVIDIA's driver.
+    pub fn concerns(&self, gpu: &Gpu) -> bool {
+        if self.pci.is_some() { self.pci == gpu.pci } else { gpu.spec.is_nvidia() }
     }
 
     pub fn is(&self, code: ProblemCode) -> bool {

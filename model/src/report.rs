@@ -24,6 +24,11 @@ pub struct Report {
 }
 
 impl Report {
+    /// Gives each card the state that its faults lead to.
+    pub fn settle(&mut self) {
+        crate::faults::settle(&mut self.gpus, &self.problems);
+    }
+
     /// The node as it would look with no past, for the catalogue's fields to read.
     pub fn to_node(&self) -> Node {
         Node {

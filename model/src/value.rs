@@ -58,6 +58,11 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// A list's items, or else the value alone.
+    pub fn items(&self) -> &[Self] {
+        if let Self::List(items) = self { items } else { std::slice::from_ref(self) }
+    }
+
     pub fn is_null(&self) -> bool {
         matches!(self, Self::Null)
     }

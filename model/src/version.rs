@@ -105,11 +105,6 @@ pub struct DriverVersion {
 }
 
 impl DriverVersion {
-    /// The first number: 570 in `570.124.06`.
-    pub fn branch(self) -> u16 {
-        self.numbers[0]
-    }
-
     /// The numbers that were written.
     pub fn numbers(&self) -> &[u16] {
         &self.numbers[..self.widths.iter().take_while(|&&width| width > 0).count()]
@@ -122,7 +117,8 @@ impl FromStr for DriverVersion {
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let error = || ParseError::new(text, "a driver version such as 570 or 570.124.06");
         let mut version = Self { numbers: [0; 4], widths: [0; 4] };
-        for (position, part) in text.trim().split('.').enumerate() {
+        // NVIDIA writes a branch as `R620`.
+        for (position, part) in text.trim().strip_prefix(['r', 'R']).unwrap_or(text.trim()).split('.').enumerate() {
             if position == 4 || part.len() > 5 || !part.bytes().all(|byte| byte.is_ascii_digit()) {
                 return Err(error());
             }

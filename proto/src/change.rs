@@ -19,6 +19,8 @@ impl From<Change> for v1::Change {
             before: json(change.before),
             after: json(change.after),
             actor: change.actor.map(Into::into),
+            serial: change.serial.map(Into::into),
+            serial_before: change.serial_before.map(Into::into),
         }
     }
 }
@@ -37,6 +39,8 @@ impl From<v1::Change> for Change {
             before: json(change.before),
             after: json(change.after),
             actor: change.actor.map(Into::into),
+            serial: change.serial.map(Into::into),
+            serial_before: change.serial_before.map(Into::into),
         }
     }
 }

@@ -1,8 +1,10 @@
 //! The `gpucensus.v1` protocol, its conversions to and from the model, and the client's side of a connection.
 
+pub mod audit;
 mod change;
 pub mod codec;
 pub mod connection;
+mod library;
 pub mod private_file;
 mod report;
 mod tls;

@@ -152,8 +152,12 @@ convert! {
     same [
         memory_total memory_usable integrated sms clock memory_clock bus_width ecc ecc_next mig mig_next power_limit
         persistence pcie_width pcie_width_max pcie_gen nvlinks_up remap_pending remap_failed ecc_errors mig_unlisted
+        power_brake sram_threshold unrepairable_memory repair_pending vgpu_licensed inforom_ok
     ]
-    text [vendor model pci_id part_number vbios compute_mode fabric_clique virtualization kernel_driver recovery_action]
+    text [
+        vendor model pci_id part_number vbios compute_mode fabric_clique virtualization kernel_driver recovery_action
+        fabric_state fabric_health
+    ]
     parsed [cc]
     other [attributes: attributes_to_wire(it.attributes.iter()), attributes_from_wire(it.attributes)?;]
 }
@@ -193,6 +197,7 @@ impl v1::Gpu {
     fn new(gpu: &Gpu, spec: u32) -> Self {
         let state = match gpu.state {
             GpuState::Ok => v1::GpuState::Ok,
+            GpuState::Faulty => v1::GpuState::Faulty,
             GpuState::Unusable => v1::GpuState::Unusable,
             GpuState::Lost => v1::GpuState::Lost,
             GpuState::Missing => v1::GpuState::Missing,
@@ -217,6 +222,7 @@ impl v1::Gpu {
     fn into_model(self, specs: &[Arc<GpuSpec>]) -> Result<Gpu, InvalidReport> {
         let state = match self.state() {
             v1::GpuState::Ok => GpuState::Ok,
+            v1::GpuState::Faulty => GpuState::Faulty,
             v1::GpuState::Unusable => GpuState::Unusable,
             v1::GpuState::Lost => GpuState::Lost,
             v1::GpuState::Missing => GpuState::Missing,

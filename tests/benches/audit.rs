@@ -3,6 +3,7 @@
 use std::{
     hint::black_box,
     process::ExitCode,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -31,9 +32,9 @@ fn main() -> anyhow::Result<ExitCode> {
     // With its mean number of GPUs in a hundred nodes.
     for (name, fleet, gpus_per_100) in [("benchmark", Fleet::benchmark(1), 800), ("mixed", Fleet::mixed(1), 634)] {
         for size in [1_000, TARGET_GPUS, 1_000_000] {
-            let snapshot = Snapshot::new(fleet.nodes((size * 100).div_ceil(gpus_per_100)));
+            let snapshot = Arc::new(Snapshot::new(fleet.nodes((size * 100).div_ceil(gpus_per_100))));
             for (policy_name, policy) in &policies {
-                let run = || audit(black_box(&snapshot), &Filter::default(), policy, FACTS_DATE);
+                let run = || audit(black_box(&snapshot), &Filter::default(), policy.clone(), FACTS_DATE);
                 let mut times = [(); RUNS].map(|()| {
                     let start = Instant::now();
                     black_box(run());

@@ -94,7 +94,8 @@ fn a_fleet_is_grouped_by_verdict_with_reasons() {
     ];
     assert_eq!(answer.json(), json!(expected));
     assert!(answer.stderr.contains("it runs on 3 of 5 GPUs"), "{}", answer.stderr);
-    assert_eq!(fleet.ask(&["can-run", &file, "-o", "hostlist"]).expect(1).stdout, "h[1-2]\n");
+    // h2 has a lost card, which a job could be given.
+    assert_eq!(fleet.ask(&["can-run", &file, "-o", "hostlist"]).expect(1).stdout, "h1\n");
     assert!(fleet.ask(&["can-run", &file]).stdout.contains("use a build for aarch64"));
     assert_eq!(fleet.verdicts(&[&file, "--where", "state = lost"]), "no: h2");
     fleet.ask(&["can-run", &file, "--where", "cc = 12.0"]).expect(1);

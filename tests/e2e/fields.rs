@@ -2,7 +2,10 @@
 
 use std::{env, fmt::Write, fs};
 
-use gpucensus_model::Field;
+use gpucensus_model::{
+    Field,
+    faults::{Effect, FAULTS},
+};
 use gpucensus_tests::{
     process::{run, run_with_input},
     programs::{command, workspace},
@@ -26,15 +29,32 @@ fn manual_table() -> String {
     table
 }
 
-#[test]
-fn the_manual_lists_the_catalogue() {
-    let path = workspace().join("docs/fields.md");
-    let page = fs::read_to_string(&path).unwrap();
-    let current = format!("{}{}", page.split(TABLE_HEAD).next().unwrap(), manual_table());
-    if env::var_os("UPDATE_DOCS").is_some() {
-        return fs::write(path, current).unwrap();
+fn table_of_faults() -> String {
+    let mut table = "| fault | severity | state | cause | remedy |\n|---|---|---|---|---|\n".to_owned();
+    for fault in FAULTS {
+        let state = match fault.effect {
+            Effect::None => String::new(),
+            Effect::Card(state) | Effect::Node(state) => format!("`{state}`"),
+            Effect::AsProbed | Effect::Unobserved => "as probed".into(),
+        };
+        writeln!(table, "| `{}` | {} | {state} | {} | {} |", fault.code, fault.severity, fault.cause, fault.remedy)
+            .unwrap();
     }
-    assert!(page == current, "docs/fields.md is out of date: run this test with UPDATE_DOCS=1");
+    table
+}
+
+#[test]
+fn the_manual_lists_the_fields_and_the_faults() {
+    for (name, table) in [("docs/fields.md", manual_table()), ("docs/faults.md", table_of_faults())] {
+        let path = workspace().join(name);
+        let page = fs::read_to_string(&path).unwrap();
+        let current = format!("{}{table}", page.split(table.lines().next().unwrap()).next().unwrap());
+        if env::var_os("UPDATE_DOCS").is_some() {
+            fs::write(path, current).unwrap();
+        } else {
+            assert!(page == current, "{name} is out of date: run this test with UPDATE_DOCS=1");
+        }
+    }
 }
 
 #[test]
@@ -43,7 +63,7 @@ fn fields_are_listed_without_a_collector() {
     let fields = |args: &[&str]| run(command("gpucensus", home.path()).arg("fields").args(args)).expect(0);
     let json = fields(&["-o", "json"]).json();
     let state = json.as_array().unwrap().iter().find(|field| field["name"] == "state").unwrap();
-    assert_eq!(state["choices"], serde_json::json!(["ok", "unusable", "lost", "missing", "unknown"]));
+    assert_eq!(state["choices"], serde_json::json!(["ok", "faulty", "unusable", "lost", "missing", "unknown"]));
     assert!(fields(&[]).stdout.contains("\nlabel.KEY "));
     assert!(fields(&["--attributes", "-o", "csv"]).stdout.contains("\nattr.max_threads_per_block,integer,"));
 }

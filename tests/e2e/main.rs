@@ -8,6 +8,7 @@ mod demo;
 mod deploy;
 mod dumps;
 mod fields;
+mod fronts;
 mod history;
 mod http;
 mod manual;

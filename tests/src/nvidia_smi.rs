@@ -36,3 +36,15 @@ pub fn assert_agrees(report: &Value, csv: &str) {
         assert_eq!(gpu["state"], "ok");
     }
 }
+
+/// Compares the health flags in a report with those that `import --dry-run` read from `nvidia-smi -q`.
+pub fn assert_flags_agree(report: &Value, dump: &Value) {
+    const FLAGS: &str = "power_brake sram_threshold unrepairable_memory repair_pending remap_pending remap_failed \
+                         recovery_action fabric_state fabric_health vgpu_licensed state";
+    for theirs in dump["gpus"].as_array().unwrap() {
+        let ours = report["gpus"].as_array().unwrap().iter().find(|gpu| gpu["uuid"] == theirs["uuid"]).unwrap();
+        for flag in FLAGS.split(' ').filter(|flag| !theirs[flag].is_null()) {
+            assert_eq!(ours[flag], theirs[flag], "{flag}");
+        }
+    }
+}

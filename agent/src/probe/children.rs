@@ -118,7 +118,9 @@ impl Children<'_> {
         command
             .env_remove("CUDA_VISIBLE_DEVICES")
             .env("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
-            .env("CUDA_CACHE_DISABLE", "1");
+            .env("CUDA_CACHE_DISABLE", "1")
+            // Where MPS runs, a client starts its server for the client's user, and sees only the daemon's GPUs.
+            .env("CUDA_MPS_PIPE_DIRECTORY", "/nonexistent");
         if !only.is_empty() {
             command.env("CUDA_VISIBLE_DEVICES", only.iter().map(GpuUuid::to_string).collect::<Vec<_>>().join(","));
         }

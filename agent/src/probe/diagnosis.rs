@@ -1,6 +1,6 @@
 //! From what each source said to each card's state and the node's problems. Pure, so the same look gives the same report.
 
-use gpucensus_model::{CudaVersion, DriverVersion, Gpu, GpuState, Problem, Report, System, Text};
+use gpucensus_model::{CudaVersion, DriverVersion, Gpu, GpuState, Problem, Report, System, Text, faults};
 
 use super::{
     Look,
@@ -19,7 +19,13 @@ pub fn diagnose(look: &Look, earlier: &Earlier) -> Report {
     for views in &cards {
         let (state, problem) = case.verdict(views);
         report.problems.extend(problem.map(|problem| problem.on_gpu(views.gpu.pci)));
-        report.gpus.push(Gpu { state, ..views.gpu.clone() });
+        let mut gpu = Gpu { state, ..views.gpu.clone() };
+        earlier
+            .0
+            .iter()
+            .filter(|(known, _)| known.uuid.is_some() && known.uuid == views.gpu.uuid)
+            .for_each(|(known, _)| gpu.keep_lasting(known));
+        report.gpus.push(gpu);
     }
     let departed = case.departed(earlier);
     report.partial = case.may_have_missed(departed.len());
@@ -38,6 +44,7 @@ pub fn diagnose(look: &Look, earlier: &Earlier) -> Report {
     if report.gpus.is_empty() && report.problems.is_empty() {
         report.problems.push(problems::no_gpu());
     }
+    report.settle();
     report
 }
 
@@ -130,6 +137,12 @@ impl<'a> Case<'a> {
             && !self.nvml_failure.is_some_and(Failure::cut_short)
     }
 
+    /// Each card that NVML lists says itself why CUDA cannot use it, as on a vGPU host.
+    fn flags_rule_out_cuda(&self) -> bool {
+        let mut listed = self.cards.iter().filter(|views| views.nvml.is_some()).peekable();
+        listed.peek().is_some() && listed.all(|views| faults::state_by_flags(&views.gpu) == GpuState::Unusable)
+    }
+
     /// One cause gives one problem: where both libraries fail, NVML's error says more.
     fn node_problems(&self) -> Vec<Problem> {
         let bus = &self.look.bus;
@@ -140,14 +153,18 @@ impl<'a> Case<'a> {
         if self.expects_no_nvidia() {
             return Vec::new();
         }
+        // A reset is asked for card by card.
+        let is_the_nodes = |failure: &&Failure| **failure != Failure::ResetRequired || self.cards.is_empty();
         let nvml = self.nvml_failure.filter(|_| !self.cuda_is_enough());
         // Where NVML works, cards that CUDA does not see are judged one by one.
         let cuda = self.cuda_failure.filter(|failure| match failure {
             Failure::NoDevice => false,
-            Failure::Stub | Failure::FabricNotReady => true,
+            Failure::FabricNotReady => true,
+            _ if self.flags_rule_out_cuda() => false,
+            Failure::Stub => true,
             _ => nvml.is_none(),
         });
-        let failures = [(Source::Nvml, nvml), (Source::Cuda, cuda)];
+        let failures = [(Source::Nvml, nvml.filter(is_the_nodes)), (Source::Cuda, cuda)];
         failures.into_iter().filter_map(|(source, failure)| Some(self.source_problem(source, failure?))).collect()
     }
 
@@ -155,7 +172,9 @@ impl<'a> Case<'a> {
         let both_fail = self.nvml_failure.is_some() && self.cuda_failure.is_some();
         let had_devices = self.look.host.contained && self.look.bus.module.is_some();
         match failure {
-            Failure::NotLoaded | Failure::Error(_) if both_fail && had_devices => problems::devices_lost(),
+            Failure::NotLoaded | Failure::NotInitialized | Failure::Error(_) if both_fail && had_devices => {
+                problems::devices_lost()
+            }
             Failure::NoLibrary(reason) if both_fail => problems::no_libraries(reason),
             _ => problems::of_source(source, failure, self.versions),
         }
@@ -164,6 +183,7 @@ impl<'a> Case<'a> {
     fn card_problem(&self, source: Source, failure: &Failure) -> Problem {
         match failure {
             Failure::Lost => problems::lost(),
+            Failure::ResetRequired => problems::reset_required(),
             Failure::Denied | Failure::Blocked => problems::hidden(),
             Failure::Hung | Failure::Crashed(_) => problems::of_source(source, failure, self.versions),
             _ => problems::unreadable(source, failure),
@@ -171,7 +191,11 @@ impl<'a> Case<'a> {
     }
 
     fn card_failed(&self, source: Source, failure: &Failure) -> Verdict {
-        let state = if *failure == Failure::Lost { GpuState::Lost } else { GpuState::Unknown };
+        let state = match failure {
+            Failure::Lost => GpuState::Lost,
+            Failure::ResetRequired => GpuState::Unusable,
+            _ => GpuState::Unknown,
+        };
         (state, Some(self.card_problem(source, failure)))
     }
 
@@ -194,12 +218,14 @@ impl<'a> Case<'a> {
         match (views.nvml, self.nvml_failure) {
             (Some(card), _) => match &card.failure {
                 Some(failure) => self.card_failed(Source::Nvml, failure),
+                None if faults::state_by_flags(&views.gpu) == GpuState::Unusable => (GpuState::Unusable, None),
                 None => {
                     let (state, problem) = self.by_cuda(views);
                     (state, problem.or_else(|| card.withheld.as_deref().map(problems::withheld)))
                 }
             },
             (None, Some(failure)) if failure.cut_short() => (GpuState::Unknown, None),
+            (None, Some(Failure::ResetRequired)) => (GpuState::Unusable, Some(problems::reset_required())),
             (None, Some(_)) => self.by_cuda(views),
             (None, None) => self.not_listed(views),
         }
@@ -238,7 +264,8 @@ impl<'a> Case<'a> {
             (Some(Failure::FabricNotReady), _) => GpuState::Unusable,
             // The libraries that a container lacks, the node's jobs may have.
             (Some(Failure::NoLibrary(_) | Failure::Stub), _) if self.look.host.contained => GpuState::Unknown,
-            (Some(Failure::NoLibrary(_) | Failure::Stub), _) | (Some(Failure::Error(_)), None) => GpuState::Unusable,
+            (Some(Failure::NoLibrary(_) | Failure::Stub), _) => GpuState::Unusable,
+            (Some(Failure::Error(_) | Failure::NotInitialized), None) => GpuState::Unusable,
             // CUDA shows at most some MIG instances, and never their card.
             (None | Some(Failure::NoDevice), None) if views.sliced() => GpuState::Ok,
             (None | Some(Failure::NoDevice), None) => {

@@ -50,6 +50,9 @@ pub enum Failure {
     /// By a cgroup.
     Blocked,
     Lost,
+    ResetRequired,
+    /// CUDA's error 3.
+    NotInitialized,
     Error(String),
     Hung,
     /// With how the child ended, or why it did not start.
@@ -71,9 +74,19 @@ pub struct Card {
     pub sliced: bool,
     /// What the driver has but would not tell this account.
     pub withheld: Option<String>,
+    pub errors: Option<ErrorCounts>,
     pub failure: Option<Failure>,
     /// Nothing more will be said of it.
     pub finished: bool,
+}
+
+/// Uncorrectable ECC errors.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ErrorCounts {
+    /// Without persistence mode, the driver forgets these whenever the card's last job ends.
+    pub since_load: u64,
+    /// Over the card's life.
+    pub ever: Option<u64>,
 }
 
 impl Card {
@@ -144,12 +157,13 @@ impl Reading {
         while self.break_off(failure.clone()).is_some() && self.cards.values().any(|card| !card.finished) {}
     }
 
-    /// Without the fixed properties that cost NVML a quarter of its time, which a routine refresh does not ask again.
+    /// Without the properties that are fixed or slow to read, which a routine refresh does not ask again.
     pub fn brief(&self) -> Self {
         let mut brief = self.clone();
         for card in brief.cards.values_mut() {
             let spec = Arc::make_mut(&mut card.gpu.spec);
             (spec.clock, spec.memory_clock, spec.bus_width, spec.pcie_gen) = (None, None, None, None);
+            (spec.sram_threshold, spec.inforom_ok) = (None, None);
         }
         brief
     }

@@ -24,6 +24,7 @@ pub struct Host {
     pub gpu_off_bus: bool,
     /// What we cannot reach may then still work for the node's jobs.
     pub contained: bool,
+    pub boot_id: Option<Text>,
 }
 
 impl Host {
@@ -33,6 +34,7 @@ impl Host {
         let kernel = root.read("proc/sys/kernel/osrelease").unwrap_or_else(|| uname.release().to_string_lossy().into());
         let marked = |marks: &[&str]| marks.iter().any(|mark| root.join(mark).exists());
         Self {
+            boot_id: root.read("proc/sys/kernel/random/boot_id").as_deref().and_then(property),
             gpu_off_bus: marked(&OFF_BUS_MARKS),
             contained: marked(&CONTAINER_MARKS)
                 || args.driver_root.is_some()

@@ -4,9 +4,11 @@ mod args;
 mod children;
 mod diagnosis;
 mod driver;
+mod ecc;
 mod finding;
 mod host;
 mod join;
+mod libraries;
 mod problems;
 mod root;
 mod sysfs;
@@ -17,13 +19,14 @@ pub use args::ProbeArgs;
 pub use args::duration;
 pub(crate) use children::ProbeLock;
 pub use driver::run_child_if_asked;
-use gpucensus_model::{GpuUuid, Labels, Report, Text};
+use gpucensus_model::{Labels, Report, Text};
 pub(crate) use host::machine_id;
 pub(crate) use sysfs::Bus;
 
 use self::{
     children::Children,
     diagnosis::Earlier,
+    ecc::ErrorWatch,
     finding::{Failure, Reading},
     host::Host,
 };
@@ -50,6 +53,7 @@ pub struct Prober {
     pub(crate) eyes: Eyes,
     pub(crate) look: Look,
     earlier: Earlier,
+    pub(crate) errors: ErrorWatch,
     node: Text,
     labels: Labels,
 }
@@ -67,6 +71,7 @@ impl Prober {
             eyes: Eyes { args, lock: None, pause_file: None },
             look: Look::default(),
             earlier: Earlier::default(),
+            errors: ErrorWatch::default(),
             node,
             labels,
         })
@@ -79,7 +84,8 @@ impl Prober {
 
     /// The report of the present look.
     pub(crate) fn report(&mut self) -> Report {
-        let report = diagnosis::diagnose(&self.look, &self.earlier);
+        let mut report = diagnosis::diagnose(&self.look, &self.earlier);
+        self.errors.apply(&self.look, &mut report);
         self.earlier.update(&self.look, &report);
         Report { node: self.node.clone(), labels: self.labels.clone(), ..report }
     }
@@ -127,11 +133,11 @@ impl Eyes {
             let reading = Some(Reading { failure: Some(failure), ..Reading::default() });
             (reading.clone(), reading)
         };
-        let libraries = async {
+        let readings = async {
             match lock {
                 Ok(Some(lock)) => {
                     let depth = if bus == last.bus { depth } else { Depth::Full };
-                    let (nvml, cuda) = read_libraries(&Children { args: &self.args, lock }, depth, last).await;
+                    let (nvml, cuda) = libraries::read(&Children { args: &self.args, lock }, depth, last).await;
                     (Some(nvml), Some(cuda))
                 }
                 // An earlier child is still stuck in the driver, and another would only join it.
@@ -142,37 +148,9 @@ impl Eyes {
                 Err(error) => failed(Failure::Crashed(format!("cannot lock the state folder's probe.lock: {error}"))),
             }
         };
-        let ((nvml, cuda), host) = tokio::join!(libraries, self.host());
+        let ((nvml, cuda), host) = tokio::join!(readings, self.host());
         Look { host, bus, nvml, cuda, paused: false }
     }
-}
-
-async fn read_libraries(children: &Children<'_>, depth: Depth, last: &Look) -> (Reading, Reading) {
-    if let (Depth::Routine, Some(nvml), Some(cuda)) = (depth, &last.nvml, &last.cuda) {
-        match children.nvml(true).await {
-            now if now == nvml.brief() => return (nvml.clone(), cuda.clone()),
-            // More children would only get stuck behind it.
-            now if now.hung() => return (now, cuda.clone()),
-            _changed => {}
-        }
-    }
-    let (nvml, cuda) = tokio::join!(children.nvml(false), children.cuda(&[]));
-    let whole = overshadowed(&nvml, &cuda);
-    if whole.is_empty() {
-        return (nvml, cuda);
-    }
-    let narrowed = children.cuda(&whole).await;
-    (nvml, if narrowed.failure.is_none() { narrowed } else { cuda })
-}
-
-/// One MIG card hides all whole cards from CUDA, and one broken card can fail its start, unless the whole cards are
-/// asked for by name, as a scheduler does. Returns them if that may be the case.
-fn overshadowed(nvml: &Reading, cuda: &Reading) -> Vec<GpuUuid> {
-    let healthy = nvml.cards.values().filter(|card| !card.sliced && card.failure.is_none());
-    let whole: Vec<_> = healthy.filter_map(|card| card.gpu.uuid).collect();
-    let seen = |uuid: &GpuUuid| cuda.cards.values().any(|card| card.gpu.uuid == Some(*uuid));
-    let worth_asking = whole.len() < nvml.cards.len() && !whole.iter().all(seen) && !nvml.hung() && !cuda.hung();
-    if worth_asking { whole } else { Vec::new() }
 }
 
 /// Files can block too: a card in reset, or toolkits on a dead file server. Heartbeats must go on meanwhile.

@@ -1,15 +1,12 @@
 //! The words of each problem: the cause, then the remedy. None holds a time or a count, so reports stay the same.
 
 use gpucensus_model::{
-    CudaVersion, DriverVersion, Problem,
+    CudaVersion, DriverVersion, GpuSpec, Problem,
     ProblemCode::{self, *},
     capability::CapabilityFacts,
 };
 
-use super::{
-    finding::{Failure, Source},
-    sysfs::is_vfio,
-};
+use super::finding::{Failure, Source};
 
 /// The loaded driver's.
 #[derive(Debug, Clone, Copy)]
@@ -62,6 +59,11 @@ pub fn lost() -> Problem {
     problem(GpuLost, "The GPU has fallen off the bus", remedy)
 }
 
+pub fn reset_required() -> Problem {
+    let remedy = "Drain the node, then reset the GPU (nvidia-smi -r) or reboot";
+    problem(ResetRequired, "The driver will not use the GPU until it is reset", remedy)
+}
+
 pub fn hidden() -> Problem {
     let remedy = "Run the agent outside any job, with access to all of /dev/nvidia*";
     problem(PermissionDenied, "A cgroup, a container or a file mode hides the GPU from the agent", remedy)
@@ -74,7 +76,7 @@ pub fn withheld(what: &str) -> Problem {
 
 pub fn other_driver(driver: &str) -> Problem {
     let remedy = match driver {
-        _ if is_vfio(driver) => "Run an agent in the guest that has it, or bind it to nvidia",
+        _ if GpuSpec::passes_through(driver) => "Run an agent in the guest that has it, or bind it to nvidia",
         _ => "Blacklist that module, install NVIDIA's driver and reboot",
     };
     problem(GpuOtherDriver, &format!("The GPU is bound to {driver}, so CUDA cannot use it here"), remedy)
@@ -149,6 +151,8 @@ pub fn of_source(source: Source, failure: &Failure, versions: Versions) -> Probl
         ),
         Failure::Blocked => return devices_lost(),
         Failure::Lost => return lost(),
+        Failure::ResetRequired => return reset_required(),
+        Failure::NotInitialized => return of_source(source, &Failure::Error("error 3".into()), versions),
         Failure::NoDevice => return not_in_cuda(),
         Failure::Error(detail) => (
             failed,

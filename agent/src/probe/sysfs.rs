@@ -98,8 +98,8 @@ impl BusCard {
         }
         let driver = fs::read_link(folder.join("driver")).ok().and_then(|link| property(link.file_name()?.to_str()?));
         // Asking would wake a sleeping card, and a guest's card reads as all ones while the guest resets it.
-        let leave_alone =
-            text("power/runtime_status").as_deref() == Some("suspended") || driver.as_deref().is_some_and(is_vfio);
+        let leave_alone = text("power/runtime_status").as_deref() == Some("suspended")
+            || driver.as_deref().is_some_and(GpuSpec::passes_through);
         Some(Self {
             address: name.parse().ok()?,
             id,
@@ -122,11 +122,6 @@ impl BusCard {
         let spec = GpuSpec { kernel_driver: self.driver.clone(), memory_total: self.memory, ..self.id.spec() };
         Gpu { pci: Some(self.address), numa_node: self.numa_node, spec: spec.into(), ..Gpu::default() }
     }
-}
-
-/// `vfio-pci`, and its variants such as `nvgrace_gpu_vfio_pci`.
-pub fn is_vfio(driver: &str) -> bool {
-    driver.contains("vfio")
 }
 
 fn reads_all_ones(config: &Path) -> bool {

@@ -8,22 +8,17 @@ use std::{
 
 use anyhow::Context;
 use futures_util::TryStreamExt;
-use gpucensus_collector::audit::{Audit, Finding, Policy, Severity, policy, wire};
+use gpucensus_collector::audit::{Policy, policy};
 use gpucensus_formats::input;
-use gpucensus_model::{counted, hostlist::abridged};
+use gpucensus_model::{Audit, Finding, Severity, counted};
 use gpucensus_proto::v1::{AuditRequest, audit_service_client::AuditServiceClient};
 use jiff::Timestamp;
 
 use super::{Outcome, listing::AtArgs};
 use crate::{
-    output::{self, Format, OutputArgs, Table},
+    output::{self, Format, OutputArgs},
     source::{self, SourceArgs},
 };
-
-/// A finding that names every node of the largest fleet, each by the longest name, fits.
-const MAX_MESSAGE_BYTES: usize = 128 << 20;
-/// Bytes, in a table; JSON and CSV have all of it.
-const LONGEST_HOSTLIST: usize = 400;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -72,32 +67,26 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         policy: args.policy.as_deref().map(read_policy).transpose()?.unwrap_or_default(),
         peers_by: args.peers_by.join(","),
     };
-    let mut client = AuditServiceClient::new(args.source.connect().await?).max_decoding_message_size(MAX_MESSAGE_BYTES);
-    let (audit, stale_since) = wire::from_messages(client.audit(request).await?.into_inner().try_collect().await?)?;
+    let mut client =
+        AuditServiceClient::new(args.source.connect().await?).max_decoding_message_size(source::MAX_MESSAGE_BYTES);
+    let (audit, notes) =
+        gpucensus_proto::audit::from_messages(client.audit(request).await?.into_inner().try_collect().await?)?;
     // A mistyped filter must not keep a cron job green.
-    anyhow::ensure!(
-        audit.nodes > 0 || !audit.findings.is_empty(),
-        "nothing was audited, because no node matches: `gpucensus nodes` with the same filter may say why"
-    );
+    if audit.nodes == 0 && audit.findings.is_empty() {
+        source::print_notes(&notes);
+        anyhow::bail!("nothing was audited, because no node matches: `gpucensus nodes` lists them");
+    }
 
     match args.output.format {
-        Format::Table => print_table(&audit.findings)?,
+        Format::Table => output::findings::print(&audit.findings)?,
         Format::Json => output::print_json(&audit.findings)?,
         Format::Csv => {
             output::print_rows(Format::Csv, Finding::CSV_COLUMNS, audit.findings.iter().map(Finding::csv_row))?
         }
     }
-    audit.unchecked.iter().for_each(output::say);
-    output::say(totals(&audit));
+    source::print_notes(&notes);
     args.time.note();
-    if audit.simulated {
-        output::note("this fleet is simulated");
-    }
-    if let Some(since) = gpucensus_proto::time_from_wire(stale_since) {
-        output::note(format_args!(
-            "this may be out of date: the collector has not reached its database since {since:.0}"
-        ));
-    }
+    output::say(totals(&audit));
     Ok(if audit.worst().is_some_and(|worst| args.fail_on.includes(worst)) { Outcome::No } else { Outcome::Fine })
 }
 
@@ -117,30 +106,6 @@ fn read_policy(path: &Path) -> anyhow::Result<String> {
     );
     Policy::parse(&text, Timestamp::now()).with_context(|| path.display().to_string())?;
     Ok(text)
-}
-
-fn print_table(findings: &[Finding]) -> anyhow::Result<()> {
-    let mut table = Table::new(vec!["severity".into(), "finding".into()]);
-    for finding in findings {
-        let severity = if finding.waived.is_some() { "waived" } else { finding.severity.into() };
-        table.push(&[severity.into(), format!("{}: {}", finding.rule, finding.message).into()]);
-        let is_named = finding.message.contains(&finding.hostlist);
-        let nodes = (!is_named).then(|| format!("nodes: {}", shown(finding)));
-        let evidence = finding.evidence.iter().map(|line| format!("- {line}"));
-        let last = match &finding.waived {
-            Some(terms) => format!("waived until {}: {}", terms.expires, terms.reason),
-            None => format!("advice: {}", finding.advice),
-        };
-        for line in nodes.into_iter().chain(evidence).chain([last, String::new()]) {
-            table.push(&["".into(), line.into()]);
-        }
-    }
-    table.print()
-}
-
-/// A list that can be pasted is worth a few lines.
-fn shown(finding: &Finding) -> String {
-    if finding.hostlist.len() <= LONGEST_HOSTLIST { finding.hostlist.clone() } else { abridged(&finding.nodes) }
 }
 
 fn totals(audit: &Audit) -> String {

@@ -8,16 +8,22 @@ use std::{
 use anyhow::Context;
 use gpucensus_formats::binary;
 use gpucensus_model::{
-    CudaVersion, Field, GpuState, Node, Row, Value, counted,
+    CudaVersion, Value, counted,
     memory::Size,
-    run::{ArchList, FleetVerdict, Image, Job, Library, Program},
+    run::{ArchList, Image, Library, Program},
 };
 
-use super::{Outcome, node_groups};
+use gpucensus_proto::v1::CanRunRequest;
+
+use super::{
+    Outcome,
+    listing::AtArgs,
+    node_groups::{self, Groups},
+};
 use crate::{
     output::{self, Format, NodesOutputArgs},
     progress::Spinner,
-    source::{self, Fetch, SourceArgs},
+    source::{self, SourceArgs},
 };
 
 #[derive(clap::Args)]
@@ -26,19 +32,22 @@ pub struct Args {
     file: Option<PathBuf>,
     /// In place of a file, what the code is built for, such as "8.0 8.6 9.0+PTX" or sm_90a
     #[arg(long, env = "GPUCENSUS_ARCH", value_name = "LIST", conflicts_with = "file", allow_hyphen_values = true)]
-    arch: Option<ArchList>,
+    #[arg(value_parser = checked::<ArchList>)]
+    arch: Option<String>,
     /// The toolkit that it is built with
     #[arg(long, env = "GPUCENSUS_CUDA", value_name = "X.Y")]
     cuda: Option<CudaVersion>,
     /// Memory needed on each GPU: 40GB is the size on the box; GiB and MiB are what CUDA can use
-    #[arg(long, env = "GPUCENSUS_MEMORY", value_name = "SIZE")]
-    memory: Option<Size>,
+    #[arg(long, env = "GPUCENSUS_MEMORY", value_name = "SIZE", value_parser = checked::<Size>)]
+    memory: Option<String>,
     /// Judge only the GPUs that match
     #[arg(long = "where", env = "GPUCENSUS_WHERE", value_name = "FILTER")]
     filter: Option<String>,
     /// List the file's CUDA code, and ask no collector
     #[arg(long, requires = "file")]
     list: bool,
+    #[command(flatten)]
+    time: AtArgs,
     #[command(flatten)]
     output: NodesOutputArgs,
     #[command(flatten)]
@@ -51,55 +60,26 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         let format = args.output.format().context("--list has no nodes to print: use -o table, json or csv")?;
         return list(&read_program(file)?, format).map(|()| Outcome::Fine);
     }
-    let job = match &args.file {
-        Some(file) => {
-            let program = args.cuda.into_iter().fold(read_program(file)?, Program::with_cuda);
-            output::say(describe(&program));
-            Job::of_program(program, args.memory)
-        }
-        None if args.arch.is_none() && args.cuda.is_none() && args.memory.is_none() => {
-            anyhow::bail!("name a file, or describe the job with --arch, --cuda or --memory")
-        }
-        None => Job::described(args.arch.as_ref(), args.cuda, args.memory)?,
-    };
+    let (cuda, encoding) = (args.cuda.map(|cuda| cuda.to_string()), source::encoding(args.output.format()));
+    let selector = source::selector(&filter, args.time.at);
+    let mut request =
+        CanRunRequest { selector, encoding, libraries: Vec::new(), arch: args.arch, cuda, memory: args.memory };
+    if let Some(file) = &args.file {
+        let program = read_program(file)?;
+        output::say(describe(&program));
+        request.libraries = program.libraries().map(Into::into).collect();
+    } else if request.arch.is_none() && request.cuda.is_none() && request.memory.is_none() {
+        anyhow::bail!("name a file, or describe the job with --arch, --cuda or --memory");
+    }
+    let groups = Groups::receive(node_groups::client(&args.source).await?.can_run(request).await?.into_inner()).await?;
+    groups.print(args.output.format())?;
+    args.time.note();
+    Ok(groups.conclude())
+}
 
-    // A host is listed only if the GPUs that do not match can run the job too, so all are fetched.
-    let attributes = filter.fields().iter().any(|field| matches!(field, Field::Attribute(_)));
-    let fetch = Fetch { attributes, all_gpus: true, capacity_only: true, at: None };
-    let (nodes, notes) = source::fetch_nodes(args.source.connect().await?, &filter, fetch).await?;
-    let any_state = filter.names_state();
-    let chosen = |row: &Row<'_>| {
-        row.gpu.is_some_and(|gpu| any_state || gpu.state == GpuState::Ok) && filter.judge(*row) == Some(true)
-    };
-    let answer = job.judge_fleet(nodes.iter().flat_map(Node::rows).filter(chosen));
-
-    match args.output.format() {
-        Some(format) => print_groups(&answer, format)?,
-        None => output::print_hostlist(&answer.hosts)?,
-    }
-    source::print_notes(&notes);
-    job.notes().iter().for_each(output::note);
-    node_groups::note_other_vendors(answer.other_vendors);
-    let unread = answer.partly_read + nodes.iter().filter(|node| node.is_unread()).count();
-    if unread > 0 {
-        output::note(format!(
-            "it is unknown whether it runs on {} whose GPUs were not all read",
-            counted(unread, "node")
-        ));
-    }
-    if answer.unknown_cpu > 0 {
-        output::note(format!("the host's CPU architecture is not known for {}", counted(answer.unknown_cpu, "GPU")));
-    }
-    output::say(match answer.gpus() {
-        0 => "there is no GPU to run it on".to_owned(),
-        gpus => format!(
-            "it runs on {} of {}, and on every GPU of {}",
-            answer.runnable_gpus(),
-            counted(gpus, "GPU"),
-            counted(answer.hosts.len(), "node")
-        ),
-    });
-    Ok(if answer.runs_everywhere() && unread == 0 { Outcome::Fine } else { Outcome::No })
+/// Keeps the text for the collector, once it is known to be a `T`.
+fn checked<T: std::str::FromStr>(text: &str) -> Result<String, T::Err> {
+    text.parse::<T>().map(|_| text.into())
 }
 
 fn read_program(path: &Path) -> anyhow::Result<Program> {
@@ -137,22 +117,13 @@ fn names(images: &BTreeSet<Image>) -> Vec<String> {
 fn list(program: &Program, format: Format) -> anyhow::Result<()> {
     let rows = program.libraries().map(|library| {
         let targets = Value::from_iter(names(&library.images()));
-        [library.name.as_str().into(), library.cpu_arch.into(), library.cuda().into(), library.count().into(), targets]
-    });
-    output::print_rows(format, ["file", "cpu_arch", "cuda", "containers", "targets"], rows)
-}
-
-fn print_groups(answer: &FleetVerdict, format: Format) -> anyhow::Result<()> {
-    let rows = answer.groups.iter().map(|group| {
         [
-            <&str>::from(group.verdict).into(),
-            group.reason.as_str().into(),
-            (&group.model).into(),
-            group.cc.into(),
-            group.driver.into(),
-            group.gpus.into(),
-            node_groups::names(&group.nodes, format),
+            library.name.as_str().into(),
+            (&library.cpu_arch).into(),
+            library.cuda().into(),
+            library.count().into(),
+            targets,
         ]
     });
-    node_groups::print(format, ["verdict", "reason", "model", "cc", "driver", "gpus", "nodes"], rows)
+    output::print_rows(format, ["file", "cpu_arch", "cuda", "containers", "targets"], rows)
 }

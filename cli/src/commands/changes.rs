@@ -2,10 +2,7 @@
 
 use anyhow::Context;
 use gpucensus_model::{Change, sheet::Writer};
-use gpucensus_proto::{
-    time_from_wire,
-    v1::{self, history_service_client::HistoryServiceClient},
-};
+use gpucensus_proto::v1::{self, history_service_client::HistoryServiceClient};
 use jiff::Timestamp;
 use tonic::Streaming;
 
@@ -17,7 +14,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct ChangesArgs {
-    /// Only changes of the nodes and cards that match now, such as 'node in gpu[001-064]'
+    /// Only changes of the nodes and cards that match, such as 'node in gpu[001-064]'
     filter: Vec<String>,
     /// From when: 2027-01-02, RFC 3339, or 3d for three days ago [default: 7d; with --follow, now]
     #[arg(long, value_name = "TIME", value_parser = source::parse_time, allow_hyphen_values = true)]
@@ -39,10 +36,6 @@ pub struct ChangesArgs {
 
 pub async fn changes(args: ChangesArgs) -> anyhow::Result<Outcome> {
     let (filter, follow) = (source::parse_filter(&args.filter.join(" "))?, args.follow);
-    anyhow::ensure!(args.until.is_none() || args.since <= args.until, "--until is before --since: swap them");
-    if filter.fields().iter().any(|field| field.scope().is_of_gpu() && !["uuid", "pci"].contains(&&*field.name())) {
-        output::note("cards that have left their node match only by uuid and pci, so their changes may be left out");
-    }
     let unbounded = args.since.is_none() && args.limit.is_none();
     let last_week = (unbounded && !follow && args.until.is_none()).then(|| source::parse_time("7d")).transpose()?;
     let request = v1::ListChangesRequest {
@@ -146,15 +139,5 @@ fn line(text: &str) -> Vec<u8> {
 }
 
 fn print_notes(part: &v1::ChangesPart) {
-    if part.simulated {
-        output::note("this fleet is simulated");
-    }
-    if let Some(begins) = time_from_wire(part.history_begins) {
-        output::note(format_args!("the retention setting has removed the history before {begins:.0}"));
-    }
-    if let Some(since) = time_from_wire(part.stale_since) {
-        output::note(format_args!(
-            "stale: the collector has recorded nothing since {since:.0}, when its database failed"
-        ));
-    }
+    part.notes.iter().for_each(source::print_notes);
 }

@@ -6,7 +6,7 @@ use gpucensus_model::{Node, hostlist};
 use super::Outcome;
 use crate::{
     output,
-    source::{self, Fetch, SourceArgs},
+    source::{self, SourceArgs},
 };
 
 #[derive(clap::Subcommand)]
@@ -51,8 +51,7 @@ pub struct Nodes {
 impl Nodes {
     async fn fetch(self) -> anyhow::Result<Vec<Node>> {
         let filter = source::parse_filter(self.filter.as_deref().unwrap_or_default())?;
-        let whole = Fetch { all_gpus: true, ..Fetch::default() };
-        let (nodes, notes) = source::fetch_nodes(self.source.connect().await?, &filter, whole).await?;
+        let (nodes, notes) = source::fetch_nodes(self.source.connect().await?, &filter, false).await?;
         source::print_notes(&notes);
         Ok(nodes)
     }

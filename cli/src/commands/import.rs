@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 use gpucensus_formats::dumps::Naming;
-use gpucensus_model::{Field, Node, Report, Value, limits};
+use gpucensus_model::{Node, Report, Value, fields::*, limits};
 
 use super::Outcome;
 use crate::{
@@ -58,7 +58,7 @@ fn show(reports: &[Report], format: Format) -> anyhow::Result<()> {
     if format == Format::Json {
         return print_reports(reports);
     }
-    let fields = ["node", "index", "model", "cc", "memory", "driver", "cuda", "state", "problems"].map(Field::named);
+    let fields = [NODE, INDEX, MODEL, CC, MEMORY, DRIVER, CUDA, STATE, PROBLEMS];
     let nodes: Vec<Node> = reports.iter().map(Report::to_node).collect();
     let rows = nodes.iter().flat_map(|node| node.rows().chain(node.gpus.is_empty().then(|| node.row())));
     output::print_rows(format, &fields, rows.map(|row| fields.each_ref().map(|field| field.value(row))))

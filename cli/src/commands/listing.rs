@@ -84,17 +84,12 @@ type Parts = Streaming<v1::AnswerPart>;
 
 impl ListingArgs {
     pub fn question(self, format: Option<Format>) -> anyhow::Result<Question> {
-        let encoding = match format {
-            Some(Format::Json) => v1::Encoding::Json,
-            Some(Format::Csv) => v1::Encoding::Csv,
-            Some(Format::Table) | None => v1::Encoding::Unspecified,
-        };
         let view = v1::View {
             columns: if format.is_some() { self.columns.clone() } else { vec!["node".into()] },
             sort: self.sort.clone(),
             offset: 0,
             limit: if self.count { Some(0) } else { self.limit },
-            encoding: encoding.into(),
+            encoding: source::encoding(format),
         };
         Ok(Question { filter: source::parse_filter(&self.filter.join(" "))?, view, format, args: self })
     }

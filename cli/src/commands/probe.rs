@@ -2,12 +2,12 @@
 
 use gpucensus_agent::probe::{Depth, ProbeArgs, Prober};
 use gpucensus_formats::dumps::devicequery;
-use gpucensus_model::{Field, Report};
+use gpucensus_model::{Field, Report, faults, fields::*};
 
 use super::Outcome;
 use crate::output::{self, Format};
 
-const COLUMNS: [&str; 9] = ["index", "model", "cc", "memory", "sms", "cores", "pci", "uuid", "state"];
+const COLUMNS: [Field; 9] = [INDEX, MODEL, CC, MEMORY, SMS, CORES, PCI, UUID, STATE];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,12 +37,10 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         Form::Table => {
             output::say(headline(&report));
             let sliced = report.gpus.iter().any(|gpu| gpu.spec.mig == Some(true));
-            let names: Vec<_> = COLUMNS.into_iter().chain(sliced.then_some("mig_layout")).collect();
-            let field = |name: &&str| Field::all().find(|field| field.name() == *name);
-            print_gpus(&report, Format::Table, names.iter().filter_map(field).collect())?;
+            print_gpus(&report, Format::Table, COLUMNS.into_iter().chain(sliced.then_some(MIG_LAYOUT)).collect())?;
         }
     }
-    report.problems.iter().for_each(output::say);
+    faults::diagnose(&report.gpus, &report.problems).iter().for_each(output::say);
     Ok(Outcome::Fine)
 }
 

@@ -7,12 +7,12 @@ use gpucensus_formats::{
     input,
     schedulers::reconcile::{Belief, compare, kubernetes, slurm},
 };
-use gpucensus_model::{Filter, Value, hostlist};
+use gpucensus_model::{Field, Filter, Value, hostlist};
 
 use super::Outcome;
 use crate::{
     output::{self, Format, NodesOutputArgs},
-    source::{self, Fetch, SourceArgs},
+    source::{self, SourceArgs},
 };
 
 #[derive(clap::Subcommand)]
@@ -54,9 +54,8 @@ async fn reconcile(args: Args, read: fn(&str) -> anyhow::Result<Vec<Belief>>) ->
     let filter = source::parse_filter(&args.filter)?;
     let beliefs = input::read(&args.file).map_err(Into::into).and_then(|content| read(&input::text(&content)));
     let beliefs = beliefs.with_context(|| input::name(&args.file))?;
-    let attributes = filter.fields().iter().any(|field| field.name().starts_with("attr."));
-    let whole = Fetch { all_gpus: true, attributes, ..Fetch::default() };
-    let (nodes, notes) = source::fetch_nodes(args.source.connect().await?, &Filter::default(), whole).await?;
+    let attributes = filter.fields().iter().any(|field| matches!(field, Field::Attribute(_)));
+    let (nodes, notes) = source::fetch_nodes(args.source.connect().await?, &Filter::default(), attributes).await?;
     source::print_notes(&notes);
 
     let comparison = compare(&beliefs, &nodes, &filter);

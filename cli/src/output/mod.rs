@@ -3,6 +3,7 @@
 //! Nothing here lets a control character in users' text reach the terminal, and a closed pipe is no error.
 
 pub mod changes;
+pub mod findings;
 mod table;
 
 use std::{

@@ -149,7 +149,7 @@ fn heading(name: &str) -> String {
 fn colour(row: usize, column: &str, text: &str) -> Option<&'static str> {
     match (column, text) {
         _ if row == 0 => Some(BOLD),
-        ("state", "lost" | "missing" | "unusable") | ("severity", "error") | ("verdict", "no") => Some(RED),
+        ("state", "faulty" | "unusable" | "lost" | "missing") | ("severity", "error") | ("verdict", "no") => Some(RED),
         ("state" | "verdict", "unknown" | "partial") | ("severity", "warning") | (_, "offline") => Some(YELLOW),
         _ => None,
     }

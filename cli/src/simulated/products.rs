@@ -118,6 +118,14 @@ impl Product {
             remap_failed: no_remap,
             ecc_errors: ecc.then_some(false),
             recovery_action: text("none"),
+            power_brake: Some(false),
+            sram_threshold: no_remap,
+            unrepairable_memory: no_remap,
+            repair_pending: no_remap,
+            fabric_state: None,
+            fabric_health: None,
+            vgpu_licensed: None,
+            inforom_ok: ecc.then_some(true),
             attributes: attributes::of_model(self),
         }
     }

@@ -1,170 +1,150 @@
-//! What rules hand in. A rule detects hits over the whole fleet, and says how to word them; the words are only made
+//! What rules hand in: causes with their hits, and what could not be checked. Sentences about nodes are made later,
 //! once the filter and the waivers have decided which hits each finding holds.
 
-use std::{borrow::Cow, collections::BTreeMap, fmt};
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
-use gpucensus_model::{Gpu, Node, Row, Text, counted, hostlist};
+use gpucensus_model::{NodeStatus, Severity, Text, counted, hostlist};
 
-use super::Severity;
+use super::hit::{Hit, Mark};
 
-/// A node, and the GPUs in it that a rule means. With none, it means the node as a whole.
-#[derive(Clone, Copy)]
-pub struct Hit<'a> {
-    pub node: &'a Node,
-    /// Bit N stands for `node.gpus[N]`. A report has at most 64 GPUs; the rest is room for missing ones.
-    positions: u128,
-}
-
-impl<'a> Hit<'a> {
-    pub fn whole(node: &'a Node) -> Self {
-        Self { node, positions: 0 }
-    }
-
-    /// The GPUs of `node` that pass `test`, if any does.
-    pub fn gpus_of(node: &'a Node, test: impl FnMut(&'a Gpu) -> bool) -> Option<Self> {
-        let all = u128::MAX.unbounded_shr(u128::BITS.saturating_sub(node.gpus.len() as u32));
-        Self { node, positions: all }.narrowed(test)
-    }
-
-    /// Those of its GPUs that pass `test`, if any does.
-    pub fn narrowed(self, mut test: impl FnMut(&'a Gpu) -> bool) -> Option<Self> {
-        let passed = self.positions().filter(|&position| test(&self.node.gpus[position]));
-        let positions = passed.fold(0, |bits, position| bits | 1 << position);
-        (positions != 0).then_some(Self { positions, ..self })
-    }
-
-    pub fn is_whole(self) -> bool {
-        self.positions == 0
-    }
-
-    pub fn gpu_count(self) -> usize {
-        self.positions.count_ones() as usize
-    }
-
-    pub fn gpus(self) -> impl Iterator<Item = &'a Gpu> {
-        self.positions().map(|position| &self.node.gpus[position])
-    }
-
-    pub fn row(self, gpu: &'a Gpu) -> Row<'a> {
-        Row { node: self.node, gpu: Some(gpu) }
-    }
-
-    fn positions(self) -> impl Iterator<Item = usize> {
-        let nonzero = |bits: u128| (bits != 0).then_some(bits);
-        std::iter::successors(nonzero(self.positions), move |bits| nonzero(bits & (bits - 1)))
-            .map(|bits| bits.trailing_zeros() as usize)
-    }
-}
-
-/// The nodes of a finding, as the subject of a sentence: their host list if it is short, else their number.
-pub struct Subject<'a> {
-    pub hostlist: &'a str,
-    pub nodes: usize,
-    pub gpus: usize,
-}
-
-impl Subject<'_> {
-    const LONGEST_LIST: usize = 60;
-
-    /// With the form of the verb that suits it.
-    pub fn with(&self, singular: &str, plural: &str) -> String {
-        format!("{self} {}", if self.nodes == 1 { singular } else { plural })
-    }
-
-    pub fn has(&self) -> String {
-        self.with("has", "have")
-    }
-
-    /// "gpu[1-2] have 3 GPUs".
-    pub fn has_gpus(&self) -> String {
-        format!("{} {}", self.has(), counted(self.gpus, "GPU"))
-    }
-
-    pub fn of_hits(hits: &[Hit<'_>]) -> String {
-        let hostlist = hostlist::fold(hits.iter().map(|hit| &hit.node.name));
-        Subject { hostlist: &hostlist, nodes: hits.len(), gpus: 0 }.to_string()
-    }
-}
-
-impl fmt::Display for Subject<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.nodes == 1 || self.hostlist.len() <= Self::LONGEST_LIST {
-            f.write_str(self.hostlist)
-        } else {
-            write!(f, "{} nodes", self.nodes)
-        }
-    }
-}
-
-/// One cause.
-pub struct Case<'a> {
-    pub rule: Text,
+/// All that a finding says apart from its nodes. Hits with equal causes make one finding.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Cause {
     pub severity: Severity,
-    /// At most one for each node.
-    pub hits: Vec<Hit<'a>>,
-    pub message: Box<dyn Fn(&Subject<'_>) -> String + 'a>,
+    pub rule: Text,
+    /// The message, after its opening.
+    pub rest: Cow<'static, str>,
+    pub opening: Opening,
     /// Evidence that holds for all hits.
     pub facts: Vec<String>,
-    /// Evidence for one hit, beside which GPUs it means; may be empty.
-    pub detail: Box<dyn Fn(Hit<'a>) -> String + 'a>,
-    pub advice: Cow<'a, str>,
+    pub advice: Cow<'static, str>,
 }
 
-impl<'a> Case<'a> {
-    pub fn new(rule: impl Into<Text>, severity: Severity, hits: impl IntoIterator<Item = Hit<'a>>) -> Self {
-        Self {
-            rule: rule.into(),
-            severity,
-            hits: hits.into_iter().collect(),
-            message: Box::new(|subject| subject.to_string()),
-            facts: Vec::new(),
-            detail: Box::new(|_| String::new()),
-            advice: Cow::default(),
-        }
-    }
+/// How a message names its nodes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Opening {
+    /// Not at all.
+    None,
+    /// "gpu[1-2]:"
+    Names,
+    /// "3 GPUs of gpu[1-2]:", or as `Names` if it means whole nodes.
+    Cards,
+    /// "gpu[1-2] have 3 GPUs"
+    HasGpus,
+    /// The names, then the form of the verb for one node or for several.
+    Verb(&'static str, &'static str),
+}
 
-    pub fn message(self, message: impl Fn(&Subject<'_>) -> String + 'a) -> Self {
-        Self { message: Box::new(message), ..self }
+impl Opening {
+    pub const HAS: Self = Self::Verb("has", "have");
+    pub const IS: Self = Self::Verb("is", "are");
+    pub const RUNS: Self = Self::Verb("runs", "run");
+}
+
+/// Evidence about one hit, beside which GPUs it means; may be empty.
+pub type Detail = Arc<dyn Fn(Hit<'_>) -> String + Send + Sync>;
+
+#[derive(Clone)]
+pub struct Case {
+    pub cause: Arc<Cause>,
+    pub detail: Option<Detail>,
+    pub marks: Vec<Mark>,
+}
+
+impl Cause {
+    pub fn new(
+        rule: impl Into<Text>,
+        severity: Severity,
+        opening: Opening,
+        rest: impl Into<Cow<'static, str>>,
+    ) -> Self {
+        Self { rule: rule.into(), severity, opening, rest: rest.into(), facts: Vec::new(), advice: Cow::default() }
     }
 
     pub fn facts(self, facts: impl IntoIterator<Item = String>) -> Self {
         Self { facts: facts.into_iter().collect(), ..self }
     }
 
-    pub fn detail(self, detail: impl Fn(Hit<'a>) -> String + 'a) -> Self {
-        Self { detail: Box::new(detail), ..self }
-    }
-
-    pub fn advice(self, advice: impl Into<Cow<'a, str>>) -> Self {
+    pub fn advice(self, advice: impl Into<Cow<'static, str>>) -> Self {
         Self { advice: advice.into(), ..self }
     }
+
+    pub fn on<'a>(self, hits: impl IntoIterator<Item = Hit<'a>>) -> Case {
+        Case { cause: Arc::new(self), detail: None, marks: hits.into_iter().map(|hit| hit.mark).collect() }
+    }
+
+    /// `hostlist` is the folded names of `hits`.
+    pub fn message(&self, hits: &[Hit<'_>], hostlist: &str) -> String {
+        let (subject, rest) = (subject(hostlist, hits.len()), &self.rest);
+        let gpus = || counted(hits.iter().map(|hit| hit.gpu_count()).sum(), "GPU");
+        let verb = |singular, plural| if hits.len() == 1 { singular } else { plural };
+        match self.opening {
+            Opening::None => rest.to_string(),
+            Opening::Cards if hits.iter().all(|hit| !hit.is_whole()) => format!("{} of {subject}: {rest}", gpus()),
+            Opening::Cards | Opening::Names => format!("{subject}: {rest}"),
+            Opening::HasGpus => format!("{subject} {} {} {rest}", verb("has", "have"), gpus()),
+            Opening::Verb(singular, plural) => format!("{subject} {} {rest}", verb(singular, plural)),
+        }
+    }
 }
 
-/// All that the rules found, and what they could not judge.
+impl Case {
+    pub fn detail(self, detail: impl Fn(Hit<'_>) -> String + Send + Sync + 'static) -> Self {
+        Self { detail: Some(Arc::new(detail)), ..self }
+    }
+}
+
+/// Nodes as the subject of a sentence: their host list if it is short, else their number.
+fn subject(hostlist: &str, nodes: usize) -> String {
+    const LONGEST_LIST: usize = 60;
+    if nodes == 1 || hostlist.len() <= LONGEST_LIST { hostlist.into() } else { format!("{nodes} nodes") }
+}
+
+pub fn subject_of(hits: &[Hit<'_>]) -> String {
+    subject(&hostlist::fold(hits.iter().map(|hit| &hit.node.name)), hits.len())
+}
+
+/// A check that could not be made.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Gap {
+    pub reason: &'static str,
+    pub rule: Text,
+    /// Completes "could not check".
+    pub subject: Text,
+}
+
+/// What some rules made of some nodes.
 #[derive(Default)]
-pub struct Docket<'a> {
-    pub cases: Vec<Case<'a>>,
-    /// By reason and rule.
-    pub gaps: BTreeMap<(&'static str, Text), Vec<Hit<'a>>>,
+pub struct Cases {
+    pub found: Vec<Case>,
+    pub gaps: BTreeMap<Gap, Vec<Mark>>,
 }
 
-impl<'a> Docket<'a> {
+impl Cases {
     /// A case without hits is dropped.
-    pub fn file(&mut self, case: Case<'a>) {
-        if !case.hits.is_empty() {
-            self.cases.push(case);
+    pub fn add(&mut self, case: Case) {
+        if !case.marks.is_empty() {
+            self.found.push(case);
         }
     }
 
-    pub fn cannot_check(&mut self, rule: &str, reason: &'static str, hits: impl IntoIterator<Item = Hit<'a>>) {
-        let mut hits = hits.into_iter().peekable();
-        if hits.peek().is_some() {
-            self.gaps.entry((reason, rule.into())).or_default().extend(hits);
+    pub fn cannot_check<'a>(&mut self, gap: Gap, hits: impl IntoIterator<Item = Hit<'a>>) {
+        let mut marks = hits.into_iter().map(|hit| hit.mark).peekable();
+        if marks.peek().is_some() {
+            self.gaps.entry(gap).or_default().extend(marks);
+        }
+    }
+
+    /// For values that the nodes' reports lack.
+    pub fn not_reported(&mut self, rule: &str, subject: &str, hits: &[Hit<'_>]) {
+        const BY_DUMP: &str = "the dump does not say; the whole of `nvidia-smi -q` says more, and an agent most";
+        const BY_AGENT: &str = "the driver does not say, or the agent is of an older release";
+        for (is_imported, reason) in [(true, BY_DUMP), (false, BY_AGENT)] {
+            let hits = hits.iter().filter(|hit| (hit.node.status == NodeStatus::Imported) == is_imported);
+            self.cannot_check(Gap { reason, rule: rule.into(), subject: subject.into() }, hits.copied());
         }
     }
 }
-
-pub const NOT_REPORTED: &str = "the value was not reported";
 
 /// The items under each key, in their order.
 pub fn group<K: Ord, T>(items: impl IntoIterator<Item = (K, T)>) -> BTreeMap<K, Vec<T>> {

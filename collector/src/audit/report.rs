@@ -1,106 +1,188 @@
-//! From the rules' cases to findings: keeps what the filter chooses, applies the waivers, and puts it into words.
+//! From a survey's cases to findings: keeps what the filter chooses, applies the waivers, and puts it into words.
 
-use std::collections::BTreeMap;
-
-use gpucensus_model::{Gpu, Node, Text, counted, filter::Filter, hostlist, natural};
+use gpucensus_model::{
+    Audit, CardKey, Finding, Gpu, Node, NodeStatus, Severity, Unchecked, Waived, counted, drivers::FACTS_DATE,
+    filter::Filter, hostlist,
+};
 use jiff::civil::Date;
 
 use super::{
-    Finding, Severity, Unchecked, Waived,
-    case::{Case, Hit, Subject, group},
+    Survey,
+    case::{Case, group, subject_of},
+    hit::{Hit, Mark},
     policy::Waiver,
 };
 
 /// Lines of evidence about single nodes, in one finding.
 const MAX_EVIDENCE: usize = 20;
 
-/// A node is chosen if any of its GPUs is.
-pub fn chooses(filter: &Filter, node: &Node) -> bool {
-    node.rows().chain(node.gpus.is_empty().then(|| node.row())).any(|row| filter.judge(row) == Some(true))
+impl Survey {
+    pub fn report(&self, filter: &Filter) -> Audit {
+        let (waivers, mut findings) = (&self.policy.waivers, Vec::new());
+        let mut used = vec![false; waivers.len()];
+        for case in &self.cases {
+            // Split before the filter, so that a waiver for nodes outside it is not taken for unused.
+            for (waiver, hits) in self.by_waiver(case, &case.marks, &mut used) {
+                let chosen = chosen(filter, hits.into_iter());
+                if case.marks.is_empty() || !chosen.is_empty() {
+                    findings.push(finding(case, &chosen, waiver));
+                }
+            }
+        }
+        findings.extend(waivers.iter().zip(used).filter(|(_, used)| !used).map(|(waiver, _)| idle(waiver, self.day)));
+        sort(&mut findings);
+
+        let unchecked = self.unchecked(filter);
+        let mut audit = Audit { findings, unchecked, nodes: 0, gpus: 0, day: self.day, facts_date: FACTS_DATE };
+        for node in self.audited().filter(|node| chooses(filter, node)) {
+            audit.nodes += 1;
+            audit.gpus += node.rows().filter(|&row| filter.judge(row) == Some(true)).count() as u64;
+        }
+        audit
+    }
+
+    /// The findings of one node, in words about it alone: those of the whole node, and of its GPUs that pass `test`.
+    pub fn findings_of(&self, name: &str, test: impl Fn(&Gpu) -> bool) -> Vec<Finding> {
+        let Some(number) = self.snapshot.number_of(name) else { return Vec::new() };
+        let (mut findings, mut used) = (Vec::new(), vec![false; self.policy.waivers.len()]);
+        for case in &self.cases {
+            let Ok(place) = case.marks.binary_search_by_key(&number, |mark| mark.number as usize) else { continue };
+            let hit = self.hit(case.marks[place]);
+            let Some(hit) = (if hit.is_whole() { Some(hit) } else { hit.narrowed(&test) }) else { continue };
+            let split = self.by_waiver(case, &[hit.mark], &mut used);
+            findings.extend(split.into_iter().map(|(waiver, hits)| finding(case, &hits, waiver)));
+        }
+        sort(&mut findings);
+        findings
+    }
+
+    fn audited(&self) -> impl Iterator<Item = &Node> {
+        self.snapshot.nodes().iter().map(|node| &**node).filter(|node| node.status != NodeStatus::Retired)
+    }
+
+    /// The hits under each waiver that holds, and those under none. Sets `used` for every waiver that covers one.
+    fn by_waiver(&self, case: &Case, marks: &[Mark], used: &mut [bool]) -> Vec<(Option<Waived>, Vec<Hit<'_>>)> {
+        let waivers = self.policy.waivers.iter().enumerate();
+        let own: Vec<_> =
+            waivers.filter(|(_, it)| it.rule == case.cause.rule && self.day <= it.terms.expires).collect();
+        let mut waiver_for = |node: Option<&Node>| {
+            let covering = own.iter().filter(|(_, waiver)| waiver.covers(node)).map(|&(position, _)| position);
+            covering.inspect(|&position| used[position] = true).min()
+        };
+        let mut split = group(marks.iter().map(|&mark| self.hit(mark)).map(|hit| (waiver_for(Some(hit.node)), hit)));
+        if marks.is_empty() {
+            split.insert(waiver_for(None), Vec::new());
+        }
+        let terms = |position: usize| self.policy.waivers[position].terms.clone();
+        split.into_iter().map(|(position, hits)| (position.map(terms), hits)).collect()
+    }
+
+    /// Checks that could not be made on the same nodes, for the same reason, share an entry.
+    fn unchecked(&self, filter: &Filter) -> Vec<Unchecked> {
+        let mut shared: Vec<(&str, Vec<u32>, Vec<_>)> = Vec::new();
+        for (gap, marks) in self.gaps() {
+            let hits = chosen(filter, marks.into_iter().map(|mark| self.hit(mark)));
+            let numbers: Vec<_> = hits.iter().map(|hit| hit.mark.number).collect();
+            match shared.iter_mut().find(|(reason, nodes, _)| *reason == gap.reason && *nodes == numbers) {
+                Some((.., gaps)) => gaps.push(gap),
+                None if numbers.is_empty() => {}
+                None => shared.push((gap.reason, numbers, vec![gap])),
+            }
+        }
+        let mut entries = Vec::new();
+        for (reason, numbers, gaps) in shared {
+            entries.push(Unchecked {
+                rules: gaps.iter().map(|gap| gap.rule.clone()).collect(),
+                subject: in_a_sentence(gaps.iter().map(|gap| gap.subject.as_str()).collect()),
+                nodes: numbers.into_iter().map(|number| self.snapshot.nodes()[number as usize].name.clone()).collect(),
+                reason: reason.into(),
+            });
+        }
+        let undecided = self.audited().chain(&self.absent).filter(|node| is_undecided(filter, node));
+        let nodes: Vec<_> = undecided.map(|node| node.name.clone()).collect();
+        if !nodes.is_empty() {
+            let reason = "the filter reads a value that is unknown".into();
+            entries.push(Unchecked { rules: vec!["*".into()], subject: "anything".into(), nodes, reason });
+        }
+        entries
+    }
 }
 
-/// What `filter` leaves of `hits`, in natural order.
-fn chosen<'a>(filter: &Filter, hits: &[Hit<'a>]) -> Vec<Hit<'a>> {
-    let narrow = |&hit: &Hit<'a>| match hit.is_whole() {
-        true => chooses(filter, hit.node).then_some(hit),
-        false => hit.narrowed(|gpu| filter.judge(hit.row(gpu)) == Some(true)),
-    };
-    let mut hits: Vec<_> = hits.iter().filter_map(narrow).collect();
-    hits.sort_by(|a, b| natural::compare(&a.node.name, &b.node.name));
-    hits
+/// "a, b and c".
+fn in_a_sentence(mut items: Vec<&str>) -> String {
+    items.dedup();
+    match items.split_last() {
+        Some((last, others)) if !others.is_empty() => format!("{} and {last}", others.join(", ")),
+        _ => items.concat(),
+    }
 }
 
 /// Worst first, with the waived ones last.
-pub fn findings(cases: &[Case<'_>], filter: &Filter, waivers: &[Waiver], day: Date) -> Vec<Finding> {
-    let mut findings = Vec::new();
-    let mut used = vec![false; waivers.len()];
-    for case in cases {
-        let own: Vec<_> = waivers.iter().enumerate().filter(|(_, waiver)| waiver.rule == case.rule).collect();
-        let mut waiver_for = |name: Option<&Text>| {
-            let covers = |waiver: &Waiver| {
-                waiver.nodes.as_ref().is_none_or(|nodes| name.is_some_and(|name| nodes.contains(name)))
-            };
-            let covering = own.iter().filter(|(_, waiver)| day <= waiver.terms.expires && covers(waiver));
-            covering.map(|&(position, _)| position).inspect(|&position| used[position] = true).min()
-        };
-        let terms = |position: Option<usize>| position.map(|position| waivers[position].terms.clone());
-        if case.hits.is_empty() {
-            findings.push(finding(case, &[], terms(waiver_for(None))));
-        }
-        // Grouped before the filter, so that a waiver for nodes outside it is not taken for unused.
-        for (waiver, hits) in group(case.hits.iter().map(|&hit| (waiver_for(Some(&hit.node.name)), hit))) {
-            let hits = chosen(filter, &hits);
-            findings.extend((!hits.is_empty()).then(|| finding(case, &hits, terms(waiver))));
-        }
-    }
-    findings.extend(waivers.iter().zip(used).filter(|(_, used)| !used).map(|(waiver, _)| idle(waiver, day)));
-    let rank = |finding: &Finding| (finding.waived.is_some(), finding.severity);
-    findings.sort_by(|a, b| {
-        (rank(a), &a.rule)
-            .cmp(&(rank(b), &b.rule))
-            .then_with(|| natural::compare(&a.message, &b.message))
-            .then_with(|| a.hostlist.cmp(&b.hostlist))
-    });
-    findings
+fn sort(findings: &mut [Finding]) {
+    findings.sort_by(|a, b| (a.waived.is_some(), a.severity, &a.rule).cmp(&(b.waived.is_some(), b.severity, &b.rule)));
 }
 
-fn finding<'a>(case: &Case<'a>, hits: &[Hit<'a>], waived: Option<Waived>) -> Finding {
+/// A node is chosen if any of its GPUs is.
+fn chooses(filter: &Filter, node: &Node) -> bool {
+    let mut rows = node.rows().chain(node.gpus.is_empty().then(|| node.row()));
+    filter.is_empty() || rows.any(|row| filter.judge(row) == Some(true))
+}
+
+/// Whether the filter leaves out the node, or a GPU of it, only because a value is unknown.
+fn is_undecided(filter: &Filter, node: &Node) -> bool {
+    filter.judge(node.row()).is_none() && (node.gpus.is_empty() || node.rows().any(|row| filter.judge(row).is_none()))
+}
+
+/// What `filter` leaves of `hits`.
+fn chosen<'a>(filter: &Filter, hits: impl Iterator<Item = Hit<'a>>) -> Vec<Hit<'a>> {
+    let narrow = |hit: Hit<'a>| {
+        if filter.is_empty() || hit.is_whole() {
+            return chooses(filter, hit.node).then_some(hit);
+        }
+        hit.narrowed(|gpu| filter.judge(hit.row(gpu)) == Some(true))
+    };
+    hits.filter_map(narrow).collect()
+}
+
+fn finding(case: &Case, hits: &[Hit<'_>], waived: Option<Waived>) -> Finding {
     let nodes: Vec<_> = hits.iter().map(|hit| hit.node.name.clone()).collect();
-    let hostlist = hostlist::fold(&nodes);
-    let gpus = hits.iter().map(|hit| hit.gpu_count()).sum();
-    let message = (case.message)(&Subject { hostlist: &hostlist, nodes: nodes.len(), gpus });
-    let mut evidence = case.facts.clone();
+    let (cause, hostlist) = (&case.cause, hostlist::fold(&nodes));
+    let mut evidence = cause.facts.clone();
     evidence.extend(evidence_of_nodes(case, hits));
     Finding {
-        rule: case.rule.clone(),
-        severity: case.severity,
+        rule: cause.rule.clone(),
+        severity: cause.severity,
+        gpus: hits.iter().flat_map(|hit| hit.gpus().map(|gpu| CardKey::new(&hit.node.name, gpu))).collect(),
+        message: cause.message(hits, &hostlist),
         nodes,
         hostlist,
-        message,
         evidence,
-        advice: case.advice.to_string(),
+        advice: cause.advice.to_string(),
         waived,
     }
 }
 
 /// One line for all nodes of which the same can be said.
-fn evidence_of_nodes<'a>(case: &Case<'a>, hits: &[Hit<'a>]) -> Vec<String> {
-    let (mut lines, mut left_out) = (Vec::<(String, Vec<Hit<'a>>)>::new(), 0);
-    for &hit in hits {
-        let parts = [which_gpus(hit), (case.detail)(hit)];
+fn evidence_of_nodes(case: &Case, hits: &[Hit<'_>]) -> Vec<String> {
+    let (mut lines, mut left_out) = (Vec::<(String, Vec<Hit<'_>>)>::new(), 0);
+    for (place, &hit) in hits.iter().enumerate() {
+        let parts = [which_gpus(hit), case.detail.as_ref().map(|detail| detail(hit)).unwrap_or_default()];
         let text = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": ");
         match lines.iter().position(|line| line.0 == text) {
             Some(position) => lines[position].1.push(hit),
             None if lines.len() < MAX_EVIDENCE => lines.push((text, vec![hit])),
-            None => left_out += 1,
+            None => {
+                left_out = hits.len() - place;
+                break;
+            }
         }
     }
-    if !case.facts.is_empty() && lines.iter().all(|line| line.0.is_empty()) {
+    if !case.cause.facts.is_empty() && lines.iter().all(|line| line.0.is_empty()) {
         return Vec::new();
     }
-    let line = |(text, hits): (String, Vec<Hit<'a>>)| {
+    let line = |(text, hits): (String, Vec<Hit<'_>>)| {
         let otherwise = if hits[0].is_whole() { "the node" } else { "every GPU" };
-        format!("{}: {}", Subject::of_hits(&hits), if text.is_empty() { otherwise } else { &text })
+        format!("{}: {}", subject_of(&hits), if text.is_empty() { otherwise } else { &text })
     };
     let rest = (left_out > 0).then(|| format!("and {} more; a filter shows them", counted(left_out, "node")));
     lines.into_iter().map(line).chain(rest).collect()
@@ -143,24 +225,10 @@ fn idle(waiver: &Waiver, day: Date) -> Finding {
         severity: Severity::Info,
         nodes: Vec::new(),
         hostlist: String::new(),
+        gpus: Vec::new(),
         message: format!("the waiver of {waived_rule}, at line {line} of the policy, {what}"),
         evidence: vec![format!("its reason: {}", terms.reason)],
         advice: advice.into(),
         waived: None,
     }
-}
-
-/// Rules that could not be checked on the same nodes, for the same reason, share an entry.
-pub fn unchecked(gaps: BTreeMap<(&'static str, Text), Vec<Hit<'_>>>, filter: &Filter) -> Vec<Unchecked> {
-    let mut entries: Vec<Unchecked> = Vec::new();
-    for ((reason, rule), hits) in gaps {
-        let mut nodes: Vec<_> = chosen(filter, &hits).iter().map(|hit| hit.node.name.clone()).collect();
-        nodes.dedup();
-        match entries.iter_mut().find(|entry| entry.reason == reason && entry.nodes == nodes) {
-            Some(entry) => entry.rules.push(rule),
-            None if nodes.is_empty() => {}
-            None => entries.push(Unchecked { rules: vec![rule], nodes, reason: reason.into() }),
-        }
-    }
-    entries
 }

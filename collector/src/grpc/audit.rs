@@ -7,8 +7,8 @@ use tonic::{Request, Response};
 
 use super::{Answer, Grpc, Parts, time};
 use crate::{
-    AuditQuery, Error,
-    audit::{Policy, policy, wire},
+    AuditQuery, Audited, Error,
+    audit::{Policy, policy},
 };
 
 /// A policy, and room for a filter.
@@ -25,8 +25,8 @@ impl AuditService for Grpc {
         // Its host lists can stand for a million names.
         let policy = tokio::task::spawn_blocking(move || read_policy(&policy, &peers_by, now)).await;
         let policy = policy.map_err(|_| Error::Unavailable("the collector is stopping: try again".into()))??;
-        let audit = self.0.audit(AuditQuery { filter, policy, at }).await?;
-        let messages = wire::to_messages(&audit, self.0.stale_since().map(Timestamp::as_microsecond));
+        let Audited { audit, notes } = self.0.audit(AuditQuery { filter, policy, at }).await?;
+        let messages = gpucensus_proto::audit::to_messages(&audit, (&notes).into());
         Ok(Response::new(Box::pin(stream::iter(messages.into_iter().map(Ok)))))
     }
 }

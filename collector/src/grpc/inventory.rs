@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// A part ends with the item that takes it past this size.
-const PART_BYTES: usize = 64 << 10;
+pub const PART_BYTES: usize = 64 << 10;
 
 #[tonic::async_trait]
 impl InventoryService for Grpc {
@@ -57,7 +57,7 @@ impl InventoryService for Grpc {
 }
 
 impl Grpc {
-    fn select(&self, selector: Option<v1::Selector>) -> Result<(Filter, Option<Timestamp>), Error> {
+    pub(super) fn select(&self, selector: Option<v1::Selector>) -> Result<(Filter, Option<Timestamp>), Error> {
         let v1::Selector { filter, at } = selector.unwrap_or_default();
         Ok((self.filter(&filter)?, time(at)))
     }
@@ -70,18 +70,14 @@ impl Grpc {
     ) -> Answer<Parts<v1::AnswerPart>> {
         let (filter, at) = self.select(selector)?;
         let v1::View { columns, sort, offset, limit, encoding } = view.unwrap_or_default();
-        let encoding = match encoding.try_into() {
-            Ok(v1::Encoding::Unspecified) => None,
-            Ok(v1::Encoding::Json) => Some(Encoding::Json),
-            Ok(v1::Encoding::Csv) => Some(Encoding::Csv),
-            Err(_) => Err(Error::Invalid(format!("this collector does not know encoding {encoding}: upgrade it")))?,
-        };
+        let encoding = read_encoding(encoding)?;
         let (offset, limit) = (offset as usize, limit.map(|limit| limit as usize));
         let answer = self.0.answer(Query { listing, filter, columns, sort, offset, limit }, at).await?;
         let mut head = Some(v1::AnswerHead {
             columns: answer.columns.iter().map(Into::into).collect(),
             total: answer.total as u64,
             notes: Some((&answer.notes).into()),
+            conclusion: None,
         });
         let mut part = move |rows, encoded| v1::AnswerPart { head: head.take(), rows, encoded };
         Ok(match encoding {
@@ -91,6 +87,16 @@ impl Grpc {
                 send(batches(rows).map(move |rows| part(rows, Vec::new())))
             }
         })
+    }
+}
+
+/// `None` for typed rows.
+pub fn read_encoding(number: i32) -> Result<Option<Encoding>, Error> {
+    match number.try_into() {
+        Ok(v1::Encoding::Unspecified) => Ok(None),
+        Ok(v1::Encoding::Json) => Ok(Some(Encoding::Json)),
+        Ok(v1::Encoding::Csv) => Ok(Some(Encoding::Csv)),
+        Err(_) => Err(Error::Invalid(format!("this collector does not know encoding {number}: upgrade it"))),
     }
 }
 
@@ -105,7 +111,7 @@ fn whole_node(found: &Match, all_gpus: bool, attributes: bool) -> v1::Node {
 }
 
 /// There is always a first batch, even if it is empty.
-fn batches<T: Message>(items: impl Iterator<Item = T>) -> impl Iterator<Item = Vec<T>> {
+pub fn batches<T: Message>(items: impl Iterator<Item = T>) -> impl Iterator<Item = Vec<T>> {
     let (mut items, mut is_first) = (items.fuse(), true);
     iter::from_fn(move || {
         let (mut batch, mut bytes) = (Vec::new(), 0);
@@ -120,7 +126,7 @@ fn batches<T: Message>(items: impl Iterator<Item = T>) -> impl Iterator<Item = V
 }
 
 /// Each part is made only when the client has room for it.
-fn send<T: 'static>(parts: impl Iterator<Item = T> + Send + 'static) -> Response<Parts<T>> {
+pub fn send<T: 'static>(parts: impl Iterator<Item = T> + Send + 'static) -> Response<Parts<T>> {
     Response::new(Box::pin(stream::iter(parts.map(Ok))))
 }
 
@@ -134,6 +140,8 @@ impl From<&Notes> for v1::Notes {
             not_ok_gpus: notes.not_ok_gpus as u64,
             offline_nodes: notes.offline_nodes as u64,
             unread_nodes: notes.unread_nodes as u64,
+            partly_read_nodes: notes.partly_read_nodes as u64,
+            mig_gpus: notes.mig_gpus as u64,
             shared_memory_gpus: notes.shared_memory_gpus as u64,
         }
     }

@@ -5,6 +5,8 @@ mod agent;
 mod audit;
 mod history;
 mod inventory;
+mod run;
+mod show;
 
 use std::{pin::Pin, sync::Arc};
 
@@ -13,7 +15,8 @@ use gpucensus_model::Filter;
 use gpucensus_proto::v1::{
     admin_service_server::AdminServiceServer, agent_service_server::AgentServiceServer,
     audit_service_server::AuditServiceServer, history_service_server::HistoryServiceServer,
-    inventory_service_server::InventoryServiceServer, trust_service_server::TrustServiceServer,
+    inventory_service_server::InventoryServiceServer, run_service_server::RunServiceServer,
+    show_service_server::ShowServiceServer, trust_service_server::TrustServiceServer,
 };
 use jiff::Timestamp;
 use tonic::{Request, Response, Status, service::Routes};
@@ -21,9 +24,9 @@ use tonic_health::ServingStatus;
 
 use crate::{Error, Service, clock::from_micros, records::TokenRecord, service::Caller};
 
-/// Bytes in any message but an import's. The largest real report is about 20 KB.
+/// Bytes in any message but an import or a job's libraries. The largest real report is about 20 KB.
 const MAX_MESSAGE: usize = 1 << 20;
-const MAX_ADMIN_MESSAGE: usize = 16 << 20;
+const MAX_UPLOAD: usize = 16 << 20;
 
 type Answer<T> = Result<Response<T>, Status>;
 type Parts<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
@@ -48,8 +51,10 @@ pub fn router(service: &Arc<Service>) -> anyhow::Result<axum::Router> {
         .add_service(InventoryServiceServer::new(grpc()).max_decoding_message_size(MAX_MESSAGE))
         .add_service(AuditServiceServer::new(grpc()).max_decoding_message_size(audit::MAX_MESSAGE))
         .add_service(HistoryServiceServer::new(grpc()).max_decoding_message_size(MAX_MESSAGE))
+        .add_service(ShowServiceServer::new(grpc()).max_decoding_message_size(MAX_MESSAGE))
+        .add_service(RunServiceServer::new(grpc()).max_decoding_message_size(MAX_UPLOAD))
         .add_service(TrustServiceServer::new(grpc()).max_decoding_message_size(MAX_MESSAGE))
-        .add_service(AdminServiceServer::new(grpc()).max_decoding_message_size(MAX_ADMIN_MESSAGE));
+        .add_service(AdminServiceServer::new(grpc()).max_decoding_message_size(MAX_UPLOAD));
     Ok(routes.into_axum_router())
 }
 

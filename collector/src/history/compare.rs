@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use gpucensus_model::{
-    Change, ChangeKind, Field, Gpu, GpuState, Node, NodeStatus, Row, Text, catalogue::Scope, memory::nominal_gb,
+    Change, ChangeKind, Field, Gpu, GpuState, Node, NodeStatus, Row, Text, catalogue::Scope, fields, memory::nominal_gb,
 };
 use jiff::Timestamp;
 use serde_json::{Value as Json, json};
@@ -78,6 +78,7 @@ impl Comparison<'_> {
                 Origin::New => self.note(ChangeKind::GpuAdded, Some(gpu), Json::Null, json!(gpu.spec.model)),
                 Origin::Replaces(old) => {
                     self.note(ChangeKind::GpuReplaced, Some(gpu), json!(before.gpus[old].uuid), json!(gpu.uuid));
+                    self.last_noted().serial_before.clone_from(&before.gpus[old].serial);
                 }
                 Origin::Same(old) if before.gpus[old] == *gpu => {}
                 Origin::Same(old) => {
@@ -114,7 +115,11 @@ impl Comparison<'_> {
         }
         let went_missing = field.scope() == Scope::State && after.gpu.is_some_and(|it| it.state == GpuState::Missing);
         self.note(if went_missing { ChangeKind::GpuMissing } else { ChangeKind::FieldChanged }, after.gpu, old, new);
-        self.changes.last_mut().expect("just noted").field = Some(name);
+        self.last_noted().field = Some(name);
+    }
+
+    fn last_noted(&mut self) -> &mut Change {
+        self.changes.last_mut().expect("a change was just noted")
     }
 
     fn note(&mut self, kind: ChangeKind, gpu: Option<&Gpu>, before: Json, after: Json) {
@@ -122,6 +127,7 @@ impl Comparison<'_> {
         self.changes.push(Change {
             uuid,
             pci,
+            serial: gpu.and_then(|gpu| gpu.serial.clone()),
             before,
             after,
             ..Change::new(self.time, kind, Some(self.node.name.clone()))
@@ -140,14 +146,11 @@ fn key(gpu: Option<&Gpu>) -> Text {
 
 /// Whether another source gave the field this time, so that a difference says nothing about the card.
 fn read_differently(field: &Field, old: &Gpu, new: &Gpu) -> bool {
-    match &*field.name() {
+    if *field == fields::MEMORY {
         // NVML's total or CUDA's.
-        "memory" => {
-            old.spec.memory_total.is_some() != new.spec.memory_total.is_some()
-                && old.spec.memory().map(nominal_gb) == new.spec.memory().map(nominal_gb)
-        }
-        // The driver's name or the PCI table's.
-        "model" => [old, new].iter().any(|gpu| gpu.uuid.is_none() && gpu.state != GpuState::Ok),
-        _ => false,
+        return old.spec.memory_total.is_some() != new.spec.memory_total.is_some()
+            && old.spec.memory().map(nominal_gb) == new.spec.memory().map(nominal_gb);
     }
+    // The driver's name or the PCI table's.
+    *field == fields::MODEL && [old, new].iter().any(|gpu| gpu.uuid.is_none() && !gpu.state.works())
 }

@@ -3,6 +3,7 @@
 
 mod compare;
 pub mod pairing;
+pub mod relevance;
 
 use foldhash::HashMap;
 use gpucensus_model::{Change, ChangeKind, GpuState, GpuUuid, NodeStatus, Text};
@@ -43,6 +44,7 @@ pub fn fold_moves(changes: &mut Vec<Change>, place: impl Fn(GpuUuid, &Text) -> O
         let Some(to) = place(uuid, &from) else { continue };
         *change = Change {
             uuid: Some(uuid),
+            serial: change.serial.take(),
             before: from.as_str().into(),
             after: to.as_str().into(),
             ..Change::new(change.time, ChangeKind::GpuMoved, Some(to.clone()))

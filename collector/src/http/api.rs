@@ -10,7 +10,8 @@ use axum::{
 };
 use futures_util::{StreamExt, stream};
 use gpucensus_model::{
-    Change, hostlist,
+    Change, Finding, hostlist,
+    run::targets::Coverage,
     sheet::{Column, Encoding, Writer},
 };
 use http::Uri;
@@ -18,12 +19,14 @@ use http::Uri;
 use super::{
     Problem,
     body::{self, TOTAL, media_type, respond},
-    params::{AT, COLUMNS, FILTER, FORMAT, LIMIT, MIN_GPUS, OFFSET, PEERS_BY, Param, Params, SINCE, SORT, UNTIL},
+    params::{
+        ARCH, AT, COLUMNS, CUDA, FILTER, FORMAT, LIMIT, MEMORY, MIN_GPUS, OFFSET, PEERS_BY, Param, Params, SINCE, SORT,
+        UNTIL,
+    },
 };
 use crate::{
-    ChangesQuery, Error, Service,
-    audit::Finding,
-    query::{Listing, Notes, Query},
+    Audited, Changes, ChangesQuery, Error, Service,
+    query::{Listing, Notes, Query, run::Groups},
 };
 
 const BY: Param = Param::text("by", "Fields to group by; model, cc and memory_nominal unless given");
@@ -32,6 +35,8 @@ const NEWEST: Param = Param::count("limit", "Only the newest changes, this many"
 const CHANGES_AT: Param = Param::text("at", "The same as `until`");
 const FROM: Param = Param::text("from", "The earlier time, such as `7d`").required();
 const TO: Param = Param::text("to", "The later time; now unless given");
+const NATIVE: Param = Param::one_of("native", &["true", "false"], "One target for each capability, not the fewest");
+const DRIVER: Param = Param::text("driver", "A branch such as 620, or a whole version").required();
 const CARD: Param = Param::text("card", "A UUID or a serial number").required();
 
 pub struct Endpoint {
@@ -51,10 +56,13 @@ pub enum Gives {
     Group,
     Change,
     Finding,
+    Verdict,
+    Build,
+    Step,
 }
 
 #[rustfmt::skip]
-pub fn endpoints() -> [Endpoint; 8] {
+pub fn endpoints() -> [Endpoint; 11] {
     use Gives::*;
     [
         endpoint("/api/v1/gpus", "List GPUs", &[FILTER, COLUMNS, SORT, OFFSET, LIMIT, AT, FORMAT], Gpu, gpus),
@@ -65,6 +73,9 @@ pub fn endpoints() -> [Endpoint; 8] {
         endpoint("/api/v1/diff", "List the net changes between two times", &[FILTER, FROM, TO, FORMAT], Change, diff),
         endpoint("/api/v1/history", "List one card's changes, oldest first", &[CARD, FORMAT], Change, history),
         endpoint("/api/v1/audit", "List findings, worst first", &[FILTER, PEERS_BY, AT, LIMIT, FORMAT], Finding, findings),
+        endpoint("/api/v1/can-run", "Say on which GPUs a job will run", &[ARCH, CUDA, MEMORY, FILTER, AT, NODES_FORMAT], Verdict, can_run),
+        endpoint("/api/v1/targets", "Give the compiler targets that cover the fleet", &[NATIVE, FILTER, AT, FORMAT], Build, targets),
+        endpoint("/api/v1/plan-driver", "Say what a driver would do to each node", &[DRIVER, FILTER, AT, NODES_FORMAT], Step, plan_driver),
     ]
 }
 
@@ -98,9 +109,39 @@ async fn nodes(service: Arc<Service>, params: Params) -> Result<Response, Error>
     }
     let query = Query { columns: vec!["node".into()], ..params.query(listing, now)? };
     let answer = service.answer(query, params.time(&AT, now)?).await?;
-    let mut names = hostlist::fold(answer.rows().map(|row| row[0].to_string()));
-    names.extend((!names.is_empty()).then_some('\n'));
-    Ok(noted(respond(body::TEXT, names), &answer.notes, Some(answer.total)))
+    Ok(noted(host_list(answer.rows().map(|row| row[0].to_string())), &answer.notes, Some(answer.total)))
+}
+
+fn host_list(names: impl IntoIterator<Item: AsRef<str>>) -> Response {
+    let mut list = hostlist::fold(names);
+    list.extend((!list.is_empty()).then_some('\n'));
+    respond(body::TEXT, list)
+}
+
+async fn can_run(service: Arc<Service>, params: Params) -> Result<Response, Error> {
+    let now = service.now();
+    Ok(groups(&params, &service.can_run(params.job()?, params.filter(now)?, params.time(&AT, now)?).await?.into()))
+}
+
+async fn targets(service: Arc<Service>, params: Params) -> Result<Response, Error> {
+    let (now, coverage) =
+        (service.now(), if params.get(&NATIVE) == Some("true") { Coverage::Exact } else { Coverage::Fewest });
+    Ok(groups(&params, &service.targets(coverage, params.filter(now)?, params.time(&AT, now)?).await?))
+}
+
+async fn plan_driver(service: Arc<Service>, params: Params) -> Result<Response, Error> {
+    let (now, wanted) = (service.now(), params.read(&DRIVER, str::parse)?.expect("it is required"));
+    Ok(groups(&params, &service.plan_driver(wanted, params.filter(now)?, params.time(&AT, now)?).await?))
+}
+
+fn groups(params: &Params, answer: &Groups) -> Response {
+    let mut response = match params.get(&NODES_FORMAT) {
+        Some("hostlist") => host_list(&answer.hosts),
+        _ => respond(media_type(params.encoding()), answer.encode(params.encoding())),
+    };
+    response.headers_mut().insert(body::HOLDS, body::ascii(&answer.holds.to_string()));
+    response.headers_mut().insert(body::CONCLUSION, body::ascii(&answer.conclusion));
+    noted(response, &answer.notes, Some(answer.rows.len()))
 }
 
 async fn summary(service: Arc<Service>, params: Params) -> Result<Response, Error> {
@@ -117,14 +158,11 @@ async fn list(service: &Service, params: &Params, listing: Listing) -> Result<Re
 async fn changes(service: Arc<Service>, params: Params) -> Result<Response, Error> {
     let (now, encoding) = (service.now(), params.encoding());
     let until = [params.time(&UNTIL, now)?, params.time(&CHANGES_AT, now)?].into_iter().flatten().min();
-    let query = ChangesQuery { filter: params.filter(now)?, node: None, since: params.time(&SINCE, now)?, until };
-    if let Some(limit) = params.count(&NEWEST)? {
-        let mut changes = service.latest_changes(query, limit).await?;
-        changes.reverse();
-        return Ok(all_changes(&service, encoding, &changes));
-    }
+    let (since, newest) = (params.time(&SINCE, now)?, params.count(&NEWEST)?);
+    let mut cursor =
+        service.changes(ChangesQuery { filter: params.filter(now)?, node: None, since, until, newest }).await?;
     // The first page is read here, so that a failure can still have its own status. A later one breaks off the body.
-    let (mut cursor, notes, mut first) = (service.changes(query), service.notes(None), Vec::new());
+    let (notes, mut first) = (cursor.notes.clone(), Vec::new());
     let mut writer = Writer::begin(encoding, &Change::COLUMNS, &mut first);
     write_changes(&mut writer, &service.next_changes(&mut cursor).await?.unwrap_or_default(), &mut first);
     let rest = stream::try_unfold(Some((service, cursor, writer)), async |state| {
@@ -143,21 +181,21 @@ async fn changes(service: Arc<Service>, params: Params) -> Result<Response, Erro
 async fn diff(service: Arc<Service>, params: Params) -> Result<Response, Error> {
     let now = service.now();
     let from = params.time(&FROM, now)?.unwrap_or(now);
-    let changes = service.diff(from, params.time(&TO, now)?, &params.filter(now)?).await?;
-    Ok(all_changes(&service, params.encoding(), &changes))
+    let changes = service.diff(from, params.time(&TO, now)?, params.filter(now)?).await?;
+    Ok(all_changes(params.encoding(), &changes))
 }
 
 async fn history(service: Arc<Service>, params: Params) -> Result<Response, Error> {
     let card = params.get(&CARD).unwrap_or_default();
-    Ok(all_changes(&service, params.encoding(), &service.card_history(card).await?))
+    Ok(all_changes(params.encoding(), &service.card_history(card).await?))
 }
 
-fn all_changes(service: &Service, encoding: Encoding, changes: &[Change]) -> Response {
+fn all_changes(encoding: Encoding, Changes { changes, notes }: &Changes) -> Response {
     let mut out = Vec::new();
     let mut writer = Writer::begin(encoding, &Change::COLUMNS, &mut out);
     write_changes(&mut writer, changes, &mut out);
     writer.end(&mut out);
-    noted(respond(media_type(encoding), out), &service.notes(None), None)
+    noted(respond(media_type(encoding), out), notes, None)
 }
 
 fn write_changes(writer: &mut Writer, changes: &[Change], out: &mut Vec<u8>) {
@@ -166,7 +204,7 @@ fn write_changes(writer: &mut Writer, changes: &[Change], out: &mut Vec<u8>) {
 
 async fn findings(service: Arc<Service>, params: Params) -> Result<Response, Error> {
     let (query, limit) = (params.audit(service.now())?, params.count(&LIMIT)?.unwrap_or(usize::MAX));
-    let (mut notes, audit) = (service.notes(query.at), service.audit(query).await?);
+    let Audited { audit, notes } = service.audit(query).await?;
     let (encoding, findings) = (params.encoding(), &audit.findings[..audit.findings.len().min(limit)]);
     let mut out = Vec::new();
     if encoding == Encoding::Json {
@@ -176,8 +214,6 @@ async fn findings(service: Arc<Service>, params: Params) -> Result<Response, Err
         let mut writer = Writer::begin(encoding, &Finding::CSV_COLUMNS.map(Column::from), &mut out);
         findings.iter().for_each(|finding| writer.row(&finding.csv_row(), &mut out));
     }
-    notes.hints.extend((audit.nodes == 0).then(|| "nothing was audited: no node matches".into()));
-    notes.hints.extend(audit.unchecked.iter().map(ToString::to_string));
     Ok(noted(respond(media_type(encoding), out), &notes, Some(audit.findings.len())))
 }
 

@@ -15,20 +15,24 @@ pub const TEXT: &str = "text/plain; charset=utf-8";
 
 pub const TOTAL: HeaderName = HeaderName::from_static("gpucensus-total");
 pub const NOTE: HeaderName = HeaderName::from_static("gpucensus-note");
+pub const HOLDS: HeaderName = HeaderName::from_static("gpucensus-holds");
+pub const CONCLUSION: HeaderName = HeaderName::from_static("gpucensus-conclusion");
 pub const SIMULATED: HeaderName = HeaderName::from_static("gpucensus-simulated");
 pub const STALE_SINCE: HeaderName = HeaderName::from_static("gpucensus-stale-since");
 
 /// A header that is sent if its count is not 0: its name, its meaning, and the count.
 pub type CountHeader = (&'static str, &'static str, fn(&Notes) -> usize);
-pub const COUNTS: [CountHeader; 4] = [
+pub const COUNTS: [CountHeader; 6] = [
     ("gpucensus-unjudged-gpus", "GPUs left out because the filter read an unknown value", |it| it.unjudged_gpus),
     ("gpucensus-not-ok-gpus", "Matching GPUs whose state is not ok", |it| it.not_ok_gpus),
     ("gpucensus-offline-nodes", "Nodes that count as they were last seen", |it| it.offline_nodes),
     ("gpucensus-unread-nodes", "Nodes that could not be read, and may have GPUs", |it| it.unread_nodes),
+    ("gpucensus-partly-read-nodes", "Nodes that may have more GPUs than they show", |it| it.partly_read_nodes),
+    ("gpucensus-mig-gpus", "GPUs in MIG mode, each counted as one whole card", |it| it.mig_gpus),
 ];
 
 /// Proxies refuse answers whose headers pass a few kilobytes.
-const MAX_NOTE_BYTES: usize = 240;
+const MAX_NOTE_BYTES: usize = 300;
 const MAX_NOTES: usize = 10;
 
 pub fn media_type(encoding: Encoding) -> &'static str {
@@ -77,7 +81,7 @@ pub fn headers_of(notes: &Notes) -> HeaderMap {
 }
 
 /// Notes can quote users' text.
-fn ascii(text: &str) -> HeaderValue {
+pub fn ascii(text: &str) -> HeaderValue {
     let mut value = String::with_capacity(text.len());
     for character in text.chars() {
         match character {

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use axum::{extract::State, response::Response};
-use gpucensus_model::{Filter, NodeStatus, Value};
+use gpucensus_model::{Audit, Filter, NodeStatus, Value};
 use http::Uri;
 use prometheus_client::{
     encoding::prometheus_text,
@@ -21,7 +21,6 @@ use super::{
 };
 use crate::{
     AuditQuery, Error, Service,
-    audit::Audit,
     query::{Listing, Query},
     snapshot::Snapshot,
 };
@@ -41,7 +40,7 @@ pub async fn scrape(State(service): State<Arc<Service>>, uri: Uri) -> Result<Res
     let mut registry = Registry::with_prefix("gpucensus");
     capacity(&service, &mut registry).await?;
     nodes(&*service.snapshot(None).await?, &mut registry);
-    findings(&*service.audit(AuditQuery::default()).await?, &mut registry);
+    findings(&service.audit(AuditQuery::default()).await?.audit, &mut registry);
     collector(&service, &mut registry);
     let query = Query { columns: vec![GPU_LABELS.join(",")], ..Query::default() };
     let cards = if params.get(&PER_GPU) == Some("true") { Some(service.answer(query, None).await?) } else { None };

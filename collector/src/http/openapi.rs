@@ -55,6 +55,8 @@ fn operation(endpoint: &Endpoint) -> Operation {
     let headers = [
         (body::TOTAL, "Rows before offset and limit", Type::Integer),
         (body::NOTE, "One sentence that the reader should know; the header can repeat", Type::String),
+        (body::HOLDS, "Of can-run, targets and plan-driver: whether the answer is yes", Type::Boolean),
+        (body::CONCLUSION, "That answer in one sentence", Type::String),
         (body::SIMULATED, "The fleet is made up", Type::Boolean),
         (body::STALE_SINCE, "The collector has not reached its database since then", Type::String),
     ];
@@ -118,6 +120,8 @@ fn schema(gives: Gives) -> ObjectBuilder {
             ("field", maybe_text()),
             ("before", any()),
             ("after", any()),
+            ("serial", maybe_text()),
+            ("serial_before", maybe_text().description(Some("Of the card that was replaced"))),
             ("actor", maybe_text().description(Some("The token that did it"))),
         ]),
         Gives::Finding => object([
@@ -129,8 +133,23 @@ fn schema(gives: Gives) -> ObjectBuilder {
             ("waived", nullable(Type::Object)),
         ])
         .property("nodes", texts())
+        .property("gpus", ArrayBuilder::new().items(card()))
         .property("evidence", texts()),
+        Gives::Verdict => group(["verdict", "reason", "model", "cc", "driver"]),
+        Gives::Build => group(["gencode", "cmake", "torch", "cuda_min", "cuda_max"]).property("targets", texts()),
+        Gives::Step => group(["status", "module", "reason"]),
     }
+}
+
+fn card() -> ObjectBuilder {
+    let [pci, uuid, serial] = ["pci", "uuid", "serial"].map(|name| (name, nullable(Type::String)));
+    object([("node", text()), ("index", nullable(Type::Integer)), pci, uuid, serial])
+}
+
+/// A group of nodes, with these properties as text.
+fn group<const N: usize>(names: [&str; N]) -> ObjectBuilder {
+    let own = object(names.map(|name| (name, nullable(Type::String))));
+    own.property("gpus", of(Type::Integer)).property("nodes", ArrayBuilder::new().items(text()))
 }
 
 fn fields(is_list: fn(&Field) -> bool) -> ObjectBuilder {

@@ -2,7 +2,12 @@
 
 use std::{fmt::Display, str::FromStr};
 
-use gpucensus_model::{Filter, sheet::Encoding, time};
+use gpucensus_model::{
+    Filter,
+    run::{ArchList, Job},
+    sheet::Encoding,
+    time,
+};
 use jiff::{Timestamp, tz::TimeZone};
 
 use crate::{
@@ -53,6 +58,10 @@ pub const FORMAT: Param = Param::one_of("format", &["json", "csv"], "`json` unle
 pub const MIN_GPUS: Param = Param::count("min_gpus", "Only nodes with at least this many matching GPUs that are ok");
 pub const SINCE: Param = Param::text("since", "The earliest time, written as `at` is");
 pub const UNTIL: Param = Param::text("until", "The latest time, written as `at` is");
+pub const ARCH: Param = Param::text("arch", "What the code is built for, as in TORCH_CUDA_ARCH_LIST or sm_90a");
+pub const CUDA: Param = Param::text("cuda", "The toolkit that it is built with");
+pub const MEMORY: Param =
+    Param::text("memory", "Needed on each GPU: 40GB is the size on the box; GiB and MiB are what CUDA can use");
 pub const PEERS_BY: Param = Param::text("peers_by", "Compare only nodes that agree on these fields");
 
 /// An empty value, as a form sends for a box left blank, counts as absent.
@@ -125,6 +134,11 @@ impl Params {
             offset: self.count(&OFFSET)?.unwrap_or(0),
             limit: self.count(&LIMIT)?,
         })
+    }
+
+    pub fn job(&self) -> Result<Job, Error> {
+        let arch = self.read(&ARCH, str::parse::<ArchList>)?;
+        Ok(Job::described(arch.as_ref(), self.read(&CUDA, str::parse)?, self.read(&MEMORY, str::parse)?)?)
     }
 
     pub fn audit(&self, now: Timestamp) -> Result<AuditQuery, Error> {

@@ -9,7 +9,7 @@ use crate::records::{NodeId, Version};
 
 /// The driver read this card's UUID at the last look.
 fn is_answering(gpu: &Gpu) -> bool {
-    matches!(gpu.state, GpuState::Ok | GpuState::Unusable)
+    gpu.state.works() || gpu.state == GpuState::Unusable
 }
 
 fn has(gpus: &[Gpu], uuid: GpuUuid, test: impl Fn(&Gpu) -> bool) -> bool {
@@ -34,7 +34,7 @@ impl Draft<'_> {
         gpus.retain_mut(|gpu| {
             let Some(uuid) = gpu.uuid else { return true };
             if is_answering(gpu) {
-                if !has(&known, uuid, |old| old.state == GpuState::Ok) {
+                if !has(&known, uuid, |old| old.state.works()) {
                     self.take_from_others(gpu, uuid, id, node.status);
                 }
             } else if self.others(uuid, id).any(|(_, other)| can_vouch(other) && has(&other.gpus, uuid, is_answering)) {
@@ -83,7 +83,7 @@ impl Draft<'_> {
     /// An agent's word beats an old one or a dump's. A dump may be old itself, so it takes only cards known to be gone.
     fn take_from_others(&mut self, gpu: &Gpu, uuid: GpuUuid, id: NodeId, status: NodeStatus) {
         let keeps_it = |other: &Node| {
-            has(&other.gpus, uuid, |theirs| theirs.state == GpuState::Ok || theirs.state == gpu.state)
+            has(&other.gpus, uuid, |theirs| theirs.state.works() || theirs.state == gpu.state)
                 && match status {
                     NodeStatus::Imported => other.status != NodeStatus::Retired,
                     _ => other.status == NodeStatus::Online,

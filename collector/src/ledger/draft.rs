@@ -169,7 +169,11 @@ impl<'a> Draft<'a> {
         let gpus_at = same_gpus.map(|old| old.gpus_at);
         history::compare(old.map(|old| &*old.node), &node, &mut version.unread, self.now, &mut self.changes);
 
+        let known = old.map(|old| Arc::clone(&old.node.gpus)).unwrap_or_default();
         let at = self.next_position();
+        if gpus_at.is_none() {
+            self.writes.cards(at, id, &node.gpus, &known);
+        }
         let version = Version { node: Arc::new(node), gpus_at: gpus_at.unwrap_or(at), ..version };
         self.writes.version(at, id, &version, &mut self.state.shared);
         self.state.set_version(id, version);

@@ -19,11 +19,14 @@ pub struct Reliability {
 pub fn merge(known: &[Gpu], mut gpus: Vec<Gpu>, reliability: Reliability) -> Vec<Gpu> {
     let pairing = pair(known, &gpus);
     for (gpu, origin) in gpus.iter_mut().zip(pairing.origins) {
-        match origin {
-            Origin::Same(old) if gpu.state != GpuState::Ok => keep_last_known(gpu, &known[old]),
-            Origin::Same(old) if reliability.troubled => keep_identity(gpu, &known[old]),
-            _ => {}
+        let Origin::Same(old) = origin else { continue };
+        if !gpu.state.works() {
+            keep_last_known(gpu, &known[old]);
+        } else if reliability.troubled {
+            keep_identity(gpu, &known[old]);
+            keep_raised_flags(gpu, &known[old]);
         }
+        gpu.keep_lasting(&known[old]);
     }
     let absent = |gpu: &Gpu| {
         let state = match gpu.state {
@@ -60,4 +63,15 @@ fn keep_identity(gpu: &mut Gpu, old: &Gpu) {
         spec.memory_total = spec.memory_total.or(old.spec.memory_total);
         spec.part_number = spec.part_number.take().or_else(|| old.spec.part_number.clone());
     }
+}
+
+/// A card does not get well because NVML stops answering for it.
+fn keep_raised_flags(gpu: &mut Gpu, old: &Gpu) {
+    if old.state != GpuState::Faulty {
+        return;
+    }
+    let spec = Arc::make_mut(&mut gpu.spec);
+    spec.power_brake = spec.power_brake.or(old.spec.power_brake);
+    spec.recovery_action = spec.recovery_action.take().or_else(|| old.spec.recovery_action.clone());
+    spec.fabric_health = spec.fabric_health.take().or_else(|| old.spec.fabric_health.clone());
 }

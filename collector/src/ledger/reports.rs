@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gpucensus_model::{Node, NodeStatus, Report};
+use gpucensus_model::{Node, NodeStatus, Report, faults};
 
 use super::{
     Claim, Draft,
@@ -65,7 +65,8 @@ impl Draft<'_> {
     fn record(&mut self, id: NodeId, report: Report, status: NodeStatus, mark: ReportMark) {
         let old = self.version(id).cloned().unwrap_or_default();
         let reliability = Reliability { partial: report.partial, troubled: !report.problems.is_empty() };
-        let gpus = merge(&old.node.gpus, report.gpus, reliability);
+        let mut gpus = merge(&old.node.gpus, report.gpus, reliability);
+        faults::settle(&mut gpus, &report.problems);
         let node = Node {
             status,
             last_seen: Some(self.now),

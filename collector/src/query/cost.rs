@@ -1,12 +1,14 @@
 //! Rough costs of queries, in nanoseconds for each node of the fleet: enough to tell a quick one from a slow one.
 
-use gpucensus_model::{Field, Filter, catalogue::Scope};
+use gpucensus_model::{Field, Filter, catalogue::Scope, filter::Predicate};
 
 use super::{Listing, Query, columns};
 use crate::snapshot::{Part, Snapshot};
 
 const QUICK_NANOSECONDS: usize = 1_000_000;
 
+/// For a question that is never worth answering on the thread that received it.
+pub const SLOW: usize = QUICK_NANOSECONDS;
 const PER_SHARED_PART: usize = 1;
 pub const PER_NODE: usize = 20;
 pub const PER_CARD: usize = 200;
@@ -18,7 +20,8 @@ pub fn is_quick(cost: usize, snapshot: &Snapshot) -> bool {
 }
 
 pub fn of_filter(filter: &Filter) -> usize {
-    filter.predicates().iter().map(|test| of_field(test.field())).sum()
+    let of_test = |test: &Predicate| if test.other_field().is_some() { PER_CARD } else { of_field(test.field()) };
+    filter.predicates().into_iter().map(of_test).sum()
 }
 
 pub fn of_query(query: &Query) -> usize {

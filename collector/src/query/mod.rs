@@ -8,6 +8,7 @@ mod gpus;
 mod nodes;
 mod notes;
 mod order;
+pub mod run;
 mod selection;
 mod summary;
 #[cfg(test)]
@@ -19,9 +20,10 @@ use std::sync::Arc;
 pub use answer::Answer;
 pub use chunks::Chunks;
 pub(crate) use columns::labels;
-use gpucensus_model::{Filter, Gpu, Node};
+use gpucensus_model::{Filter, Gpu, Node, Row};
 pub(crate) use nodes::USUAL_NODE_COLUMNS;
 pub use notes::Notes;
+pub(crate) use notes::{absent_label, misreadings};
 
 use self::selection::{Selection, bits};
 use crate::{Error, snapshot::Snapshot};
@@ -88,10 +90,15 @@ pub fn count(snapshot: &Arc<Snapshot>, filter: &Filter) -> Count {
 #[derive(Debug, Clone)]
 pub struct Match {
     pub node: Arc<Node>,
-    positions: Vec<u32>,
+    /// Of the matching GPUs, among the node's.
+    pub positions: Vec<u32>,
 }
 
 impl Match {
+    pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
+        self.gpus().map(|gpu| Row { node: &self.node, gpu: Some(gpu) })
+    }
+
     /// The node's GPUs that match.
     pub fn gpus(&self) -> impl Iterator<Item = &Gpu> {
         self.positions.iter().map(|&position| &self.node.gpus[position as usize])

@@ -61,9 +61,14 @@ impl Selection {
         let bare_nodes = selection.remark(filter.asks_for_retired(), [&mut unknown, &mut by_box]);
         selection.gpus = count_bits(&selection.rows) - bare_nodes;
         selection.notes.unjudged_gpus = count_bits(&unknown);
+        selection.notes.unknown_fields = notes::unknown_fields(&selection.snapshot, filter, &unknown);
+        selection.notes.partly_read_nodes = notes::partly_read_nodes(&selection.snapshot, filter);
+        if filter.fields().into_iter().any(notes::is_about_mig) {
+            selection.notes.mig_gpus = 0;
+        }
         selection.notes.box_size_gpus = count_bits(&by_box);
-        if (selection.gpus + bare_nodes == 0 && !whole.is_empty()) || selection.notes.unjudged_gpus > 0 {
-            selection.notes.hints = notes::hints(whole, filter, &selection);
+        if selection.gpus + bare_nodes == 0 {
+            selection.notes.hints = notes::hints(&selection);
         }
         selection.notes.hints.extend(notes::misreadings(whole, filter));
         selection
@@ -88,6 +93,7 @@ impl Selection {
             } else {
                 notes.offline_nodes += if span.status == NodeStatus::Offline { is_new_node } else { 0 };
                 notes.duplicate_gpus += if span.is_duplicate { rows.count_ones() as usize } else { 0 };
+                notes.mig_gpus += if span.is_mig && span.is_ok { rows.count_ones() as usize } else { 0 };
                 notes.not_ok_gpus += if span.is_ok { 0 } else { rows.count_ones() as usize };
             }
             if is_hidden || span.is_empty() {

@@ -1,6 +1,6 @@
 //! The listing with one row for each group of GPUs.
 
-use gpucensus_model::{Field, Kind, Value, sheet::Column};
+use gpucensus_model::{Field, Kind, Value, fields, sheet::Column};
 
 use super::{
     Answer, Query,
@@ -14,7 +14,7 @@ use crate::{
     snapshot::{Part, Snapshot},
 };
 
-const USUAL_GROUPS: [&str; 3] = ["model", "cc", "memory_nominal"];
+const USUAL_GROUPS: [Field; 3] = [fields::MODEL, fields::CC, fields::MEMORY_NOMINAL];
 
 pub struct GroupRows {
     by: Vec<Field>,
@@ -45,7 +45,7 @@ enum Memory {
 
 impl Group {
     fn headings(by: &[Field]) -> [Column; 5] {
-        let memory = if by.iter().any(|field| field.name() == "memory") { "memory_total" } else { "memory" };
+        let memory = if by.contains(&fields::MEMORY) { "memory_total" } else { "memory" };
         let [gpus, not_ok, nodes] = ["gpus", "not_ok", "nodes"].map(|name| Column::new(name, Kind::Integer));
         [gpus, not_ok, nodes, Column::new(memory, Kind::Size), Column::new("memory_shared", Kind::Size)]
     }
@@ -75,7 +75,10 @@ pub fn answer(mut selection: Selection, query: &Query, by: &[String]) -> Result<
     columns::check_keys(by, "group")?;
     let mut by = columns::choose(columns::names(by), |name| Ok(vec![columns::field(name)?]))?;
     if by.is_empty() {
-        by = USUAL_GROUPS.map(Field::named).into();
+        by = USUAL_GROUPS.into();
+    }
+    if by.iter().any(super::notes::is_about_mig) {
+        selection.notes.mig_gpus = 0;
     }
     let all: Vec<_> = by.iter().map(Column::from).chain(Group::headings(&by)).collect();
     let mut shown = columns::choose(columns::names(&query.columns), |name| Ok(vec![columns::position(&all, name)?]))?;

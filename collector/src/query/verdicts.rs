@@ -77,6 +77,9 @@ fn combine(snapshot: &Snapshot, terms: &[Expression], join: impl Fn(Verdict, Ver
 fn test(snapshot: &Snapshot, predicate: &Predicate) -> Verdicts {
     let (nodes, index, field) = (snapshot.nodes(), snapshot.index(), predicate.field());
     let verdict = |value: &_| predicate.judge(value).map_or(UNKNOWN, |holds| if holds { YES } else { NO });
+    if predicate.other_field().is_some() {
+        return compare_fields(snapshot, predicate);
+    }
     let part = Part::of(field);
     let each = if let Some(part) = part {
         let column = index.column(nodes, field, part);
@@ -88,6 +91,19 @@ fn test(snapshot: &Snapshot, predicate: &Predicate) -> Verdicts {
         spans.map(|(span, rows)| bits(*rows).fold(NO, |all, bit| all | of_card(*span, bit))).collect()
     } else {
         index.spans.iter().map(|span| verdict(&field.value(span.row(nodes, 0)))).collect()
+    };
+    Verdicts { part, each }
+}
+
+fn compare_fields(snapshot: &Snapshot, predicate: &Predicate) -> Verdicts {
+    let (nodes, index) = (snapshot.nodes(), snapshot.index());
+    let verdict = |row| predicate.judge_row(row).map_or(UNKNOWN, |holds| if holds { YES } else { NO });
+    let part = Part::of(predicate.field()).filter(|&part| predicate.other_field().and_then(Part::of) == Some(part));
+    let each = match part {
+        Some(part) => index.instances(part).examples.iter().map(|span| verdict(span.row(nodes, 0))).collect(),
+        None => (index.spans.iter().zip(&index.rows))
+            .map(|(span, rows)| bits(*rows).fold(NO, |all, bit| all | verdict(span.row(nodes, bit)) & (0x0101 << bit)))
+            .collect(),
     };
     Verdicts { part, each }
 }

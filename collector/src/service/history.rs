@@ -1,13 +1,25 @@
 //! Reading the recorded changes, and following new ones.
 
-use gpucensus_model::{Change, ChangeKind, Filter, Gpu, GpuUuid, Row, catalogue::Scope, filter::Expression, limits};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use gpucensus_model::{Change, Filter, Gpu, GpuUuid, Text, catalogue::Scope, filter::Expression, limits};
 use jiff::Timestamp;
 
 use super::Service;
-use crate::{Error, clock::from_micros, records::Position, snapshot::Snapshot, store::HistoryPage};
+use crate::{
+    Error,
+    clock::from_micros,
+    history::relevance::{self, Departed},
+    query::{self, Notes, cost},
+    records::Position,
+    store::{CardPlace, HistoryPage},
+};
 
 /// Rows read from the database at a time.
 const PAGE: usize = 2000;
+/// Cards that have left, which one reader keeps in mind.
+const MAX_DEPARTED: usize = 4 * PAGE;
 
 #[derive(Debug, Clone, Default)]
 pub struct ChangesQuery {
@@ -17,29 +29,95 @@ pub struct ChangesQuery {
     /// Both ends are included.
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,
+    /// Only the newest so many.
+    pub newest: Option<usize>,
+}
+
+/// Changes that were read whole.
+pub struct Changes {
+    pub changes: Vec<Change>,
+    pub notes: Notes,
 }
 
 /// Reads a query's changes in pages, so that no answer is held whole.
-#[derive(Clone)]
 pub struct ChangeCursor {
-    filter: Filter,
+    pub notes: Notes,
+    filter: Arc<Filter>,
     page: HistoryPage,
+    departed: Departed,
 }
 
 impl Service {
     /// Oldest first, up to what is committed now. Call [`Self::next_changes`] for each page.
-    pub fn changes(&self, query: ChangesQuery) -> ChangeCursor {
-        let (head, node) = (self.ledger.published.view().head, query.node.or_else(|| only_node(&query.filter)));
-        let after = query.since.map_or(0, |since| since.as_microsecond() - 1);
-        let until = query.until.map_or(head, |until| until.as_microsecond().min(head));
-        ChangeCursor {
-            filter: query.filter,
-            page: HistoryPage { after, until, newest_first: false, limit: PAGE, node },
+    pub async fn changes(&self, query: ChangesQuery) -> Result<ChangeCursor, Error> {
+        let newest = query.newest;
+        let mut cursor = self.cursor(query).await?;
+        if let Some(wanted) = newest {
+            // Reading backwards only finds where to begin, so any number costs one page of memory.
+            let (forwards, mut start) = (cursor.page.clone(), cursor.page.until);
+            let found =
+                self.read_backwards(&mut cursor, wanted, |change| start = change.time.as_microsecond() - 1).await?;
+            cursor.notes.history_begins.take_if(|_| found == wanted);
+            cursor.page = HistoryPage { after: start.max(forwards.after), ..forwards };
         }
+        Ok(cursor)
+    }
+
+    /// The newest changes, newest first: `query.newest`, and at most one page of them.
+    pub async fn latest_changes(&self, query: ChangesQuery) -> Result<Changes, Error> {
+        let wanted = query.newest.map_or(PAGE, |newest| newest.min(PAGE));
+        let (mut cursor, mut changes) = (self.cursor(query).await?, Vec::new());
+        let found = self.read_backwards(&mut cursor, wanted, |change| changes.push(change)).await?;
+        cursor.notes.history_begins.take_if(|_| found == wanted);
+        Ok(Changes { changes, notes: cursor.notes })
+    }
+
+    async fn cursor(&self, query: ChangesQuery) -> Result<ChangeCursor, Error> {
+        let ChangesQuery { filter, node, since, until, .. } = query;
+        if since.zip(until).is_some_and(|(since, until)| until < since) {
+            return Err(Error::Invalid("the end is before the start: swap the two times".into()));
+        }
+        let (head, node) = (self.ledger.published.view().head, node.or_else(|| only_node(&filter)));
+        node.iter().try_for_each(|node| limits::check_node_name(node))?;
+        let after = since.map_or(0, |since| since.as_microsecond() - 1);
+        let until = until.map_or(head, |until| until.as_microsecond().min(head));
+        let page = HistoryPage { after, until, newest_first: false, limit: PAGE, node };
+        let notes =
+            Notes { history_begins: self.history_begins(since).await?, ..self.notes_on_changes(&filter).await? };
+        Ok(ChangeCursor { notes, filter: Arc::new(filter), page, departed: HashMap::default() })
+    }
+
+    /// Of the fleet's notes, only those on what the filter means hold for its history too.
+    pub(super) async fn notes_on_changes(&self, filter: &Filter) -> Result<Notes, Error> {
+        let filter = filter.clone();
+        let hints = self.ask(None, cost::PER_NODE, move |snapshot| query::misreadings(snapshot, &filter)).await?;
+        Ok(Notes { hints, ..self.notes(None) })
+    }
+
+    /// Gives `take` up to `wanted` changes, newest first, and returns how many.
+    async fn read_backwards(
+        &self,
+        cursor: &mut ChangeCursor,
+        wanted: usize,
+        mut take: impl FnMut(Change),
+    ) -> Result<usize, Error> {
+        cursor.page.newest_first = true;
+        if cursor.filter.is_empty() {
+            cursor.page.limit = wanted.clamp(1, PAGE);
+        }
+        let mut found = 0;
+        while found < wanted
+            && let Some(mut changes) = self.next_changes(cursor).await?
+        {
+            changes.truncate(wanted - found);
+            found += changes.len();
+            changes.into_iter().for_each(&mut take);
+        }
+        Ok(found)
     }
 
     /// Where the history begins, if the retention setting has removed some of it from `since` on.
-    pub async fn history_begins(&self, since: Option<Timestamp>) -> Result<Option<Timestamp>, Error> {
+    pub(super) async fn history_begins(&self, since: Option<Timestamp>) -> Result<Option<Timestamp>, Error> {
         let read = async { self.store.session().await?.pruned_before().await };
         let begins = read.await.map_err(Error::database)?;
         Ok((begins > 0).then(|| from_micros(begins)).filter(|&begins| since < Some(begins)))
@@ -47,43 +125,52 @@ impl Service {
 
     /// `None` at the end. A page in which nothing matched is empty.
     pub async fn next_changes(&self, cursor: &mut ChangeCursor) -> Result<Option<Vec<Change>>, Error> {
-        let page = &mut cursor.page;
-        if page.after >= page.until {
+        cursor.notes.stale_since = self.stale_since();
+        if cursor.page.after >= cursor.page.until {
             return Ok(None);
         }
-        page.node.iter().try_for_each(|node| limits::check_node_name(node))?;
-        let read = async { self.store.session().await?.changes(page).await };
-        let mut changes = read.await.map_err(Error::database)?;
+        let read = async { self.store.session().await?.changes(&cursor.page).await };
+        let (changes, mut page) = (read.await.map_err(Error::database)?, cursor.page.clone());
         match changes.get(page.limit - 1).map(|last| last.time.as_microsecond()) {
             None => page.after = page.until,
             Some(last) if page.newest_first => page.until = last - 1,
             Some(last) => page.after = last,
         }
-        let snapshot = self.ledger.published.view().snapshot;
-        changes.retain(|change| concerns(&cursor.filter, &snapshot, change));
+        let changes = self.keep_relevant(cursor, changes).await?;
+        cursor.page = page;
         Ok(Some(changes))
     }
 
-    /// The newest `limit` changes, newest first.
-    pub async fn latest_changes(&self, query: ChangesQuery, limit: usize) -> Result<Vec<Change>, Error> {
-        self.take_latest(&mut self.changes(query), limit).await
+    async fn keep_relevant(&self, cursor: &mut ChangeCursor, mut changes: Vec<Change>) -> Result<Vec<Change>, Error> {
+        if cursor.filter.is_empty() || changes.is_empty() {
+            return Ok(changes);
+        }
+        let snapshot = self.snapshot(None).await?;
+        if cursor.departed.len() > MAX_DEPARTED {
+            cursor.departed.clear();
+        }
+        if cursor.filter.fields().iter().any(|field| field.scope().is_of_gpu()) {
+            for key in
+                changes.iter().flat_map(|change| relevance::departed_cards(&snapshot, change)).collect::<Vec<_>>()
+            {
+                if !cursor.departed.contains_key(&key) {
+                    cursor.departed.insert(key.clone(), self.last_known(&key).await?);
+                }
+            }
+        }
+        let (filter, departed) = (Arc::clone(&cursor.filter), std::mem::take(&mut cursor.departed));
+        let judge = self.work_on(snapshot, cost::SLOW, move |snapshot| {
+            changes.retain(|change| relevance::concerns(&filter, snapshot, &departed, change));
+            (changes, departed)
+        });
+        (changes, cursor.departed) = judge.await?;
+        Ok(changes)
     }
 
-    /// Reads as [`Self::latest_changes`] does, and leaves `forwards` at its end.
-    pub(crate) async fn take_latest(&self, forwards: &mut ChangeCursor, limit: usize) -> Result<Vec<Change>, Error> {
-        let mut cursor = forwards.clone();
-        forwards.page.after = forwards.page.after.max(forwards.page.until);
-        cursor.page.newest_first = true;
-        if cursor.filter.predicates().is_empty() {
-            cursor.page.limit = limit.clamp(1, PAGE);
-        }
-        let mut latest = Vec::new();
-        while latest.len() < limit {
-            let Some(changes) = self.next_changes(&mut cursor).await? else { break };
-            latest.extend(changes);
-        }
-        latest.truncate(limit);
-        Ok(latest)
+    async fn last_known(&self, (node, card): &(Text, CardPlace)) -> Result<Option<Gpu>, Error> {
+        let read = async { self.store.session().await?.last_holding(node, *card, Position::MAX).await };
+        let held = read.await.map_err(Error::database)?;
+        Ok(held.and_then(|(_, node)| node.gpus.iter().find(|gpu| card.holds(gpu)).cloned()))
     }
 
     /// Waits for the next commit, and moves the end of `cursor` there.
@@ -96,23 +183,29 @@ impl Service {
 
     /// The life of the card with this UUID, or of every card that has had this serial number, oldest first. It holds
     /// cards that have left the fleet too.
-    pub async fn card_history(&self, uuid_or_serial: &str) -> Result<Vec<Change>, Error> {
+    pub async fn card_history(&self, uuid_or_serial: &str) -> Result<Changes, Error> {
+        let changes = self.lives_of(&self.cards_named(uuid_or_serial).await?).await?;
+        Ok(Changes { changes, notes: Notes { history_begins: self.history_begins(None).await?, ..self.notes(None) } })
+    }
+
+    pub(super) async fn cards_named(&self, uuid_or_serial: &str) -> Result<Vec<GpuUuid>, Error> {
         limits::check_text("the UUID or serial number", uuid_or_serial, limits::MAX_TEXT)?;
-        let read = async {
-            let mut session = self.store.session().await?;
-            let cards = match uuid_or_serial.parse::<GpuUuid>() {
-                Ok(uuid) => vec![uuid],
-                Err(_) => session.cards_with_serial(uuid_or_serial).await?,
-            };
-            let mut changes = Vec::new();
-            for uuid in cards {
-                changes.extend(session.changes_of_card(uuid).await?);
-            }
-            changes.sort_by_key(|change| (change.time, change.uuid));
-            changes.dedup();
-            Ok(changes)
-        };
+        if let Ok(uuid) = uuid_or_serial.parse() {
+            return Ok(vec![uuid]);
+        }
+        let read = async { self.store.session().await?.cards_with_serial(uuid_or_serial).await };
         read.await.map_err(Error::database)
+    }
+
+    pub(super) async fn lives_of(&self, cards: &[GpuUuid]) -> Result<Vec<Change>, Error> {
+        let mut changes = Vec::new();
+        for &uuid in cards {
+            let read = async { self.store.session().await?.changes_of_card(uuid).await };
+            changes.extend(read.await.map_err(Error::database)?);
+        }
+        changes.sort_by_key(|change| (change.time, change.uuid));
+        changes.dedup();
+        Ok(changes)
     }
 }
 
@@ -121,27 +214,4 @@ fn only_node(filter: &Filter) -> Option<String> {
     let Expression::Test(test) = filter.root() else { return None };
     let mut names = test.wanted().filter(|names| test.field().scope() == Scope::Name && names.len() == 1)?;
     names.next().map(ToString::to_string).filter(|name| limits::check_node_name(name).is_ok())
-}
-
-/// A filter is judged on the change's node and card as they are in `snapshot`. Of a card that has left the node, only
-/// the UUID and the slot are known. A move concerns both nodes, and a replacement both cards.
-pub(super) fn concerns(filter: &Filter, snapshot: &Snapshot, change: &Change) -> bool {
-    if filter.predicates().is_empty() {
-        return true;
-    }
-    let before = |kind| change.before.as_str().filter(|_| change.kind == kind);
-    let nodes = change.node.as_deref().into_iter().chain(before(ChangeKind::GpuMoved));
-    let replaced = before(ChangeKind::GpuReplaced).and_then(|uuid| uuid.parse().ok());
-    nodes.filter_map(|name| snapshot.node(name)).any(|node| {
-        let matches = |gpu: Option<&Gpu>| filter.judge(Row { node, gpu }) == Some(true);
-        if change.uuid.is_none() && change.pci.is_none() {
-            return matches(None) || node.gpus.iter().any(|gpu| matches(Some(gpu)));
-        }
-        [change.uuid].into_iter().chain(replaced.map(Some)).any(|uuid| {
-            match node.gpus.iter().find(|gpu| if uuid.is_some() { gpu.uuid == uuid } else { gpu.pci == change.pci }) {
-                Some(gpu) => matches(Some(gpu)),
-                None => matches(Some(&Gpu { uuid, pci: change.pci, ..Gpu::default() })),
-            }
-        })
-    })
 }

@@ -7,17 +7,20 @@ mod authentication;
 mod history;
 mod past;
 mod queries;
+mod run;
 mod sessions;
+mod show;
 
 use std::sync::Arc;
 
 pub use agents::AgentSession;
-pub use audit::AuditQuery;
+pub use audit::{AuditQuery, Audited};
 pub use authentication::Caller;
 use gpucensus_proto::token::{Address, Target};
-pub use history::{ChangeCursor, ChangesQuery};
+pub use history::{ChangeCursor, Changes, ChangesQuery};
 use jiff::Timestamp;
 pub(crate) use sessions::{SESSION_LIFETIME, Sessions};
+pub use show::{Shown, Subject};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -62,6 +65,11 @@ impl Service {
 
     pub fn now(&self) -> Timestamp {
         self.rules.clock.now()
+    }
+
+    /// The day of `at`, or today, in UTC.
+    fn day(&self, at: Option<Timestamp>) -> jiff::civil::Date {
+        jiff::tz::Offset::UTC.to_datetime(at.unwrap_or_else(|| self.now())).date()
     }
 
     /// Set while the database fails: answers describe the fleet as it was at this time.

@@ -3,13 +3,15 @@
 use std::{sync::Arc, time::Duration};
 
 use foldhash::HashMap;
-use gpucensus_model::{Change, Filter, NodeStatus, Text};
+use gpucensus_model::{Filter, NodeStatus, Text};
 use jiff::Timestamp;
 use tokio::sync::Mutex;
 
-use super::{Service, history::concerns};
+use super::{Changes, Service};
 use crate::{
-    Error, history,
+    Error,
+    history::{self, relevance::concerns},
+    query::cost,
     records::{Position, Unread},
     snapshot::Snapshot,
     store::{Session, StoreError},
@@ -52,7 +54,7 @@ impl Service {
     }
 
     /// The net changes between two times, each dated the second. `None` is now.
-    pub async fn diff(&self, from: Timestamp, to: Option<Timestamp>, filter: &Filter) -> Result<Vec<Change>, Error> {
+    pub async fn diff(&self, from: Timestamp, to: Option<Timestamp>, filter: Filter) -> Result<Changes, Error> {
         if to.is_some_and(|to| to < from) {
             return Err(Error::Invalid("the second time is before the first: swap them".into()));
         }
@@ -60,9 +62,14 @@ impl Service {
         // So that the present is not older than what the database has just given.
         self.ledger.catch_up().await?;
         let after = self.snapshot(to).await?;
-        let mut changes = history::diff(&before.snapshot, &before.unread, &after, to.unwrap_or_else(|| self.now()));
-        changes.retain(|change| concerns(filter, &after, change) || concerns(filter, &before.snapshot, change));
-        Ok(changes)
+        let (notes, time) = (self.notes_on_changes(&filter).await?, to.unwrap_or_else(|| self.now()));
+        let compare = self.work_on(after, cost::SLOW, move |after| {
+            let (mut changes, none) =
+                (history::diff(&before.snapshot, &before.unread, after, time), HashMap::default());
+            changes.retain(|it| concerns(&filter, after, &none, it) || concerns(&filter, &before.snapshot, &none, it));
+            changes
+        });
+        Ok(Changes { changes: compare.await?, notes })
     }
 
     async fn past_at(&self, time: Timestamp) -> Result<Arc<Past>, Error> {

@@ -56,7 +56,15 @@ impl Service {
         cost: usize,
         question: impl FnOnce(&Arc<Snapshot>) -> T + Send + 'static,
     ) -> Result<T, Error> {
-        let snapshot = self.snapshot(at).await?;
+        self.work_on(self.snapshot(at).await?, cost, question).await
+    }
+
+    pub(super) async fn work_on<T: Send + 'static>(
+        &self,
+        snapshot: Arc<Snapshot>,
+        cost: usize,
+        question: impl FnOnce(&Arc<Snapshot>) -> T + Send + 'static,
+    ) -> Result<T, Error> {
         if cost::is_quick(cost, &snapshot) {
             return Ok(question(&snapshot));
         }

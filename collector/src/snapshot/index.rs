@@ -24,6 +24,7 @@ pub struct Span {
     length: u8,
     pub is_ok: bool,
     pub is_duplicate: bool,
+    pub is_mig: bool,
     pub status: NodeStatus,
 }
 
@@ -79,8 +80,10 @@ pub struct Index {
     pub spans: Vec<Span>,
     /// For each span, the bits of its rows.
     pub rows: Vec<u8>,
-    /// The spans that an answer may have to remark on: empty, not ok, duplicate, offline or retired.
+    /// The spans that an answer may have to remark on: empty, not ok, duplicate, in MIG mode, offline or retired.
     pub remarkable: Vec<u32>,
+    /// The nodes that show some GPUs and may have more.
+    pub partly_read: Vec<u32>,
     instances: [Instances; 4],
     columns: Mutex<HashMap<Field, Arc<Dictionary<'static>>>>,
 }
@@ -91,8 +94,16 @@ impl Index {
         let mut known: [HashMap<usize, u32>; 4] = Default::default();
         for (node, number) in nodes.iter().zip(0..) {
             let (system, labels) = (Arc::as_ptr(&node.system).addr(), Arc::as_ptr(&node.labels).addr());
-            let mut span =
-                Span { node: number, first_gpu: 0, length: 0, is_ok: false, is_duplicate: false, status: node.status };
+            let mut span = Span {
+                node: number,
+                first_gpu: 0,
+                length: 0,
+                is_ok: false,
+                is_duplicate: false,
+                is_mig: false,
+                status: node.status,
+            };
+            index.partly_read.extend(node.is_partly_read().then_some(number));
             if node.gpus.is_empty() {
                 index.push(span, [0, system, labels, usize::MAX], &mut known);
             }
@@ -101,7 +112,7 @@ impl Index {
                 .chunk_by(|a, b| Arc::ptr_eq(&a.spec, &b.spec) && (a.state, a.duplicate) == (b.state, b.duplicate));
             for gpus in alike.flat_map(|gpus| gpus.chunks(u8::BITS as usize)) {
                 (span.length, span.is_ok) = (gpus.len() as u8, gpus[0].state == GpuState::Ok);
-                span.is_duplicate = gpus[0].duplicate;
+                (span.is_duplicate, span.is_mig) = (gpus[0].duplicate, gpus[0].spec.mig == Some(true));
                 index.push(
                     span,
                     [Arc::as_ptr(&gpus[0].spec).addr(), system, labels, gpus[0].state as usize],
@@ -115,7 +126,11 @@ impl Index {
 
     /// `identities` and `known` are in the order of [`Part`].
     fn push(&mut self, span: Span, identities: [usize; 4], known: &mut [HashMap<usize, u32>; 4]) {
-        if !span.is_ok || span.is_duplicate || matches!(span.status, NodeStatus::Offline | NodeStatus::Retired) {
+        if !span.is_ok
+            || span.is_duplicate
+            || span.is_mig
+            || matches!(span.status, NodeStatus::Offline | NodeStatus::Retired)
+        {
             self.remarkable.push(self.spans.len() as u32);
         }
         self.spans.push(span);

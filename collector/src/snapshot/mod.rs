@@ -12,7 +12,7 @@ pub(crate) use index::{Index, Part, Span};
 /// Successive snapshots share the pages in which no node changed.
 const PAGE_NODES: usize = 64;
 
-type Page = Arc<[Arc<Node>]>;
+pub(crate) type Page = Arc<[Arc<Node>]>;
 
 #[derive(Default)]
 pub struct Snapshot {
@@ -58,6 +58,16 @@ impl Snapshot {
     /// In natural order of name, retired ones included. The first call takes time in proportion to the fleet.
     pub fn nodes(&self) -> &[Arc<Node>] {
         self.nodes.get_or_init(|| self.pages.concat())
+    }
+
+    pub(crate) fn pages(&self) -> &[Page] {
+        &self.pages
+    }
+
+    /// The node's position in [`Self::nodes`].
+    pub(crate) fn number_of(&self, name: &str) -> Option<usize> {
+        let (before, rest) = self.pages.split_at(page_for(&self.pages, name));
+        Some(before.iter().map(|page| page.len()).sum::<usize>() + position(rest.first()?, name).ok()?)
     }
 
     pub fn node(&self, name: &str) -> Option<&Arc<Node>> {

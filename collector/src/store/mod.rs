@@ -1,6 +1,7 @@
 //! The database, SQLite or PostgreSQL. All SQL lives here, and each query is written once: `session` holds the little
 //! that differs between the two.
 
+mod adopt;
 mod cell;
 mod history;
 mod location;
@@ -12,7 +13,7 @@ mod settings;
 mod tables;
 mod write;
 
-pub use history::HistoryPage;
+pub use history::{CardPlace, HistoryPage};
 pub use location::Database;
 pub use maintenance::{backup, copy};
 pub use open::Access;

@@ -39,7 +39,11 @@ impl Store {
         let store = Self::connect(database, access).await;
         let store = store.with_context(|| format!("cannot open the database {database}"))?;
         if access == Access::Collector {
-            store.migrate(database).await.with_context(|| format!("cannot use the database {database}"))?;
+            let prepare = async {
+                store.migrate(database).await?;
+                store.own_session().await?.adopt_older_rows().await
+            };
+            prepare.await.with_context(|| format!("cannot use the database {database}"))?;
         }
         Ok(store)
     }

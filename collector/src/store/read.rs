@@ -4,7 +4,7 @@ use std::{collections::hash_map::Entry, ops::Range, sync::Arc};
 
 use anyhow::Context;
 use foldhash::{HashMap, HashSet};
-use gpucensus_model::{Gpu, GpuSpec, Labels, Node, PeerSet, System};
+use gpucensus_model::{Gpu, GpuSpec, Labels, Node, PeerSet, System, faults};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 
@@ -92,19 +92,30 @@ impl Session {
         let positions = self.fetch(newest, vec![range.start.into(), range.end.into()], Row::optional::<i64>).await?;
         let mut positions: Vec<_> = positions.into_iter().flatten().collect();
         positions.sort_unstable();
+        self.versions_at(&positions, range.start).await
+    }
 
+    /// GPUs that were written up to `known_until` are left out.
+    pub(super) async fn versions_at(
+        &mut self,
+        positions: &[Position],
+        known_until: Position,
+    ) -> Result<Vec<(NodeId, Version)>> {
         let mut shared = Shared::default();
         let mut versions = Vec::with_capacity(positions.len());
         for positions in positions.chunks(NODES_AT_ONCE) {
             let sql = tables::NODE_VERSIONS.select(&among("at", positions.iter().copied()));
             let rows = self.fetch(&sql, Vec::new(), |row| version(row, &mut shared.labels)).await?;
             self.load_shared(&tables::SYSTEMS, &mut shared.systems, rows.iter().map(|row| row.1).collect()).await?;
-            let sets = rows.iter().map(|row| row.2.gpus_at).filter(|&at| at > range.start).collect();
+            let sets = rows.iter().map(|row| row.2.gpus_at).filter(|&at| at > known_until).collect();
             let mut sets = self.gpu_sets(sets, &mut shared.specs).await?;
             for (id, system_id, mut version) in rows {
                 let node = Arc::make_mut(&mut version.node);
                 node.system = Arc::clone(shared.systems.get(&system_id).context("a stored node has no system")?);
-                node.gpus = sets.remove(&version.gpus_at).unwrap_or_default().into();
+                let mut gpus = sets.remove(&version.gpus_at).unwrap_or_default();
+                // An older release may have written them.
+                faults::settle(&mut gpus, &node.problems);
+                node.gpus = gpus.into();
                 versions.push((id, version));
             }
         }
@@ -155,7 +166,7 @@ struct Shared {
     labels: HashMap<String, Arc<Labels>>,
 }
 
-fn among(column: &str, numbers: impl IntoIterator<Item = i64>) -> String {
+pub(super) fn among(column: &str, numbers: impl IntoIterator<Item = i64>) -> String {
     format!("WHERE {column} IN ({})", numbers.into_iter().map(|it| it.to_string()).collect::<Vec<_>>().join(","))
 }
 
@@ -214,7 +225,7 @@ fn version(row: &mut Row, known_labels: &mut HashMap<String, Arc<Labels>>) -> Re
 /// With its set's position and its spec's id.
 fn gpu(row: &mut Row, placeholder: &Arc<GpuSpec>) -> Result<(Position, i64, Gpu)> {
     let (at, _position, _node_id, spec_id): (_, i64, i64, _) = (row.next()?, row.next()?, row.next()?, row.next()?);
-    let gpu = Gpu {
+    let mut gpu = Gpu {
         state: row.required()?,
         index: row.optional()?,
         uuid: row.parsed()?,
@@ -228,5 +239,6 @@ fn gpu(row: &mut Row, placeholder: &Arc<GpuSpec>) -> Result<(Position, i64, Gpu)
         mig_devices: row.json()?,
         spec: Arc::clone(placeholder),
     };
+    gpu.state = row.parsed()?.unwrap_or(gpu.state);
     Ok((at, spec_id, gpu))
 }

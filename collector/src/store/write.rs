@@ -3,7 +3,7 @@
 use std::{hash::Hash, sync::Arc};
 
 use foldhash::HashMap;
-use gpucensus_model::{Change, Gpu, GpuSpec, Labels, Node, System, memory};
+use gpucensus_model::{Change, Gpu, GpuSpec, GpuState, Labels, Node, System, memory};
 use gpucensus_proto::token::Sha256;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -92,6 +92,7 @@ pub struct Writes {
     specs: Vec<Cell>,
     node_versions: Vec<Cell>,
     gpu_versions: Vec<Cell>,
+    cards: Vec<Cell>,
     history: Vec<Cell>,
     prune_before: Option<Position>,
 }
@@ -212,7 +213,7 @@ impl Writes {
                         position,
                         id.0,
                         spec_id,
-                        <&str>::from(gpu.state),
+                        <&str>::from(if gpu.state == GpuState::Faulty { GpuState::Unusable } else { gpu.state }),
                         gpu.index,
                         gpu.uuid.map(|uuid| uuid.encode(&mut [0; 40]).to_owned()),
                         gpu.serial.clone(),
@@ -223,9 +224,19 @@ impl Writes {
                         gpu.duplicate,
                         unless_empty(&gpu.card_attributes.iter().collect::<Vec<_>>()),
                         unless_empty(&gpu.mig_devices),
+                        <&str>::from(gpu.state),
                     ]
                 );
             }
+        }
+    }
+
+    /// Notes the cards among `gpus` that are not among the node's `known` ones.
+    pub fn cards(&mut self, at: Position, id: NodeId, gpus: &[Gpu], known: &[Gpu]) {
+        let is_new = |gpu: &&Gpu| !known.iter().any(|old| old.uuid == gpu.uuid && old.serial == gpu.serial);
+        for (gpu, uuid) in gpus.iter().filter(is_new).filter_map(|gpu| Some((gpu, gpu.uuid?))) {
+            let uuid = uuid.encode(&mut [0; 40]).to_owned();
+            push_row!(self.cards, [at, uuid, id.0, gpu.serial.clone().unwrap_or_default()]);
         }
     }
 
@@ -285,6 +296,7 @@ impl Session {
             (&tables::GPU_SPECS, writes.specs),
             (&tables::NODE_VERSIONS, writes.node_versions),
             (&tables::GPU_VERSIONS, writes.gpu_versions),
+            (&tables::CARDS, writes.cards),
             (&tables::HISTORY, writes.history),
         ] {
             self.insert(table, cells).await?;

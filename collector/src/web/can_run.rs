@@ -1,26 +1,20 @@
 //! "Will it run?", for a job that is described. Reading a program's file is the command line's work.
 
-use std::sync::Arc;
-
 use gpucensus_model::{
-    Field, Filter, Row, Value,
+    Filter, Value, fields,
     filter::condition,
     hostlist,
-    run::{ArchList, FleetVerdict, Group, Job},
+    run::{FleetVerdict, Group},
 };
 use maud::{Markup, html};
 
 use super::{Link, Page, Visit, controls, link::all_of, parts};
 use crate::{
     Error,
-    http::params::{AT, FILTER, OFFSET, Param},
-    query::{self, Notes, cost},
-    snapshot::Snapshot,
+    http::params::{ARCH, AT, CUDA, FILTER, MEMORY, OFFSET},
+    query::run::CanRun,
 };
 
-const ARCH: Param = Param::text("arch", "What the code is built for, as in TORCH_CUDA_ARCH_LIST or sm_90a");
-const CUDA: Param = Param::text("cuda", "The toolkit that it is built with");
-const MEMORY: Param = Param::text("memory", "40GB is the size on the box; GiB and MiB are what CUDA can use");
 const GROUPS_ON_A_PAGE: usize = 100;
 const LONGEST_HOSTLIST: usize = 100_000;
 /// Bytes. Every row's link repeats the filter.
@@ -53,13 +47,9 @@ async fn content(visit: &Visit) -> Result<Markup, Error> {
     if [ARCH, CUDA, MEMORY].iter().all(|param| params.get(param).is_none()) {
         return Ok(introduction(visit));
     }
-    let arch = params.read(&ARCH, str::parse::<ArchList>)?;
-    let job = Job::described(arch.as_ref(), params.read(&CUDA, str::parse)?, params.read(&MEMORY, str::parse)?)?;
     let (filter, offset) = (params.filter(visit.now)?, params.count(&OFFSET)?.unwrap_or(0));
-    let (cost, scope) = (cost::PER_CARD + cost::of_filter(&filter), scope(&filter));
-    let (answer, mut notes) = visit.service.ask(at, cost, move |snapshot| judge(&job, &filter, snapshot)).await?;
-    visit.service.complete(&mut notes, at);
-
+    let scope = scope(&filter);
+    let CanRun { verdict: answer, notes } = visit.service.can_run(params.job()?, filter, at).await?;
     let rows = html! {
         @for group in answer.groups.iter().skip(offset).take(GROUPS_ON_A_PAGE) {
             (row(visit, &answer, group, scope.as_deref()))
@@ -93,26 +83,18 @@ async fn content(visit: &Visit) -> Result<Markup, Error> {
     })
 }
 
-fn judge(job: &Job, filter: &Filter, snapshot: &Arc<Snapshot>) -> (FleetVerdict, Notes) {
-    let (found, mut notes) = query::matches(snapshot, filter, true);
-    let answer =
-        job.judge_fleet(found.iter().flat_map(|it| it.gpus().map(|gpu| Row { node: &it.node, gpu: Some(gpu) })));
-    notes.hints.extend(job.notes().iter().cloned());
-    if answer.other_vendors > 0 {
-        notes.hints.push(format!("left out {} of other vendors", parts::counted(answer.other_vendors, "GPU")));
-    }
-    (answer, notes)
-}
-
 /// A filter for the GPUs that are judged, if it is short enough for a link.
 fn scope(filter: &Filter) -> Option<String> {
-    let own = if filter.predicates().is_empty() { String::new() } else { format!("({filter})") };
+    let own = if filter.is_empty() { String::new() } else { format!("({filter})") };
     (own.len() <= LONGEST_LINKED_FILTER).then(|| all_of([&own, if filter.names_state() { "" } else { "state = ok" }]))
 }
 
 fn row(visit: &Visit, answer: &FleetVerdict, group: &Group, scope: Option<&str>) -> Markup {
-    let shown = [("model", Value::from(&group.model)), ("cc", group.cc.into()), ("driver", group.driver.into())];
-    let shown = shown.map(|(name, value)| (Field::named(name), value));
+    let shown = [
+        (fields::MODEL, Value::from(&group.model)),
+        (fields::CC, group.cc.into()),
+        (fields::DRIVER, group.driver.into()),
+    ];
     let [model, cc, driver] = shown.each_ref().map(|(field, value)| condition(field, value));
     // Where those three fields do not tell this group from another, only its nodes' names do.
     let alike = |other: &&Group| (&other.model, other.cc, other.driver) == (&group.model, group.cc, group.driver);

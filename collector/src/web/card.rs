@@ -1,11 +1,11 @@
 //! One card, with all its properties and its history. Two GPUs on a board share a serial number, and so a page.
 
-use gpucensus_model::{Field, Filter, Gpu, GpuUuid, Kind, Node, Row, Value, filter::condition};
+use gpucensus_model::{Field, Gpu, Kind, Node, Row, Value, fields};
 use maud::{Markup, html};
 
-use super::{Link, Page, Visit, changes, controls, node, parts};
+use super::{Link, Page, Visit, changes, controls, findings, node, parts};
 use crate::{
-    Error,
+    Error, Shown, Subject,
     http::params::{AT, Param, Params},
 };
 
@@ -14,9 +14,9 @@ const NODE: Param = Param::text("node", "For a card with no UUID: its node");
 const PCI: Param = Param::text("pci", "With `node`: its slot");
 const INDEX: Param = Param::count("index", "With `node`: its index");
 /// The fields that [`link`] takes.
-pub const KEYS: [&str; 4] = ["node", "uuid", "pci", "index"];
+pub const KEYS: [Field; 4] = [fields::NODE, fields::UUID, fields::PCI, fields::INDEX];
 /// The columns of a table of GPUs that lead to the card.
-pub const LINKED: [&str; 3] = ["index", "model", "uuid"];
+pub const LINKED: [Field; 3] = [fields::INDEX, fields::MODEL, fields::UUID];
 const MAX_CARDS: usize = 8;
 
 pub static PAGE: Page = Page {
@@ -38,54 +38,46 @@ pub fn link(visit: &Visit, [node, uuid, pci, index]: [&Value<'_>; 4]) -> Option<
 }
 
 async fn content(visit: &Visit) -> Result<Markup, Error> {
-    let (service, at) = (&visit.service, visit.at()?);
-    let (found, _) = service.matches(filter(&visit.params, visit.now)?, false, at).await?;
-    let cards = Vec::from_iter(found.iter().flat_map(|it| it.gpus().map(|gpu| (&*it.node, gpu))));
+    let Shown { nodes, departed, findings, mut history, notes, .. } =
+        visit.service.show(subject(&visit.params)?, visit.at()?).await?;
+    let cards = Vec::from_iter(nodes.iter().flat_map(|it| it.gpus().map(|gpu| (&*it.node, gpu))));
     let uuid = cards.first().and_then(|(_, gpu)| gpu.uuid).map(|uuid| uuid.to_string());
+    history.reverse();
     let history = match visit.params.get(&ID).or(uuid.as_deref()) {
-        Some(id) => Some(service.card_history(id).await),
-        None => None,
-    };
-    let history = match history {
-        Some(Ok(mut history)) if !history.is_empty() || !cards.is_empty() => {
-            history.retain(|change| at.is_none_or(|at| change.time <= at));
-            history.reverse();
-            let all =
-                Link::to("/api/v1/history").set("card", visit.params.get(&ID).or(uuid.as_deref()).unwrap_or_default());
-            let all = (history.len() > changes::CHANGES_ON_A_PAGE).then(|| all.set("format", "csv"));
+        Some(id) => {
+            let all = Link::to("/api/v1/history").set("card", id).set("format", "csv");
+            let all = (history.len() > changes::CHANGES_ON_A_PAGE).then_some(all);
             parts::panel("History", all, &changes::table(visit, &history))
         }
-        Some(Err(error)) if cards.is_empty() => return Err(error),
-        Some(Err(error)) => parts::error(&error.to_string()),
-        _ if cards.is_empty() => return Err(Error::NotFound("there is no such card: the page GPUs lists them".into())),
-        _ => parts::panel("History", None, &parts::nothing("It has no UUID, so its changes are on its node's page.")),
+        None => {
+            parts::panel("History", None, &parts::nothing("It has no UUID, so its changes are on its node's page."))
+        }
     };
     Ok(html! {
-        (parts::notes(&service.notes(at)))
-        @match cards.len() {
-            0 => p.standing { "No node holds this card at this time." },
-            1 => {}
-            count => p.standing { (parts::counted(count, "GPU")) " answer to this" @if count > MAX_CARDS {
-                "; the first " (MAX_CARDS) " are shown" } "." },
+        (parts::notes(&notes))
+        @if cards.len() > 1 {
+            p.standing {
+                (parts::counted(cards.len(), "GPU")) " answer to this"
+                @if cards.len() > MAX_CARDS { "; the first " (MAX_CARDS) " are shown" } "."
+            }
         }
-        @for (node, gpu) in cards.iter().take(MAX_CARDS) { (properties(visit, node, gpu)) }
+        @for finding in &findings { (findings::whole(visit, finding)) }
+        @for (node, gpu) in cards.iter().take(MAX_CARDS) { (properties(visit, node, gpu, departed)) }
         (history)
     })
 }
 
-/// Retired nodes are searched too.
-fn filter(params: &Params, now: jiff::Timestamp) -> Result<Filter, Error> {
-    let test = |field, param| params.get(param).map(|text| condition(&Field::named(field), &text.into()));
-    let is_uuid = params.get(&ID).is_some_and(|id| id.parse::<GpuUuid>().is_ok());
-    let place = test("node", &NODE).zip(test("pci", &PCI).or_else(|| test("index", &INDEX)));
-    let card =
-        test(if is_uuid { "uuid" } else { "serial" }, &ID).or(place.map(|(node, slot)| format!("{node} and {slot}")));
-    let card = card.ok_or_else(|| Error::Invalid("name a card: give id, or node with pci or index".into()))?;
-    Filter::parse(&format!("{card} and (node_status = retired or node_status != retired)"), now)
-        .map_err(|error| Error::Invalid(error.message))
+fn subject(params: &Params) -> Result<Subject, Error> {
+    let (pci, index) = (params.read(&PCI, str::parse)?, params.count(&INDEX)?);
+    match (params.get(&ID), params.get(&NODE), pci, index) {
+        (Some(id), ..) => Ok(Subject::Card(id.into())),
+        (None, Some(node), Some(pci), _) => Ok(Subject::Slot(node.into(), pci)),
+        (None, Some(node), None, Some(index)) => Ok(Subject::Index(node.into(), index)),
+        _ => Err(Error::Invalid("name a card: give id, or node with pci or index".into())),
+    }
 }
 
-fn properties(visit: &Visit, node: &Node, gpu: &Gpu) -> Markup {
+fn properties(visit: &Visit, node: &Node, gpu: &Gpu, departed: bool) -> Markup {
     let row = Row { node, gpu: Some(gpu) };
     let (of_gpu, of_node): (Vec<_>, Vec<_>) = Field::all().partition(|field| field.scope().is_of_gpu());
     let attributes = Vec::from_iter(Field::attributes_of([gpu]));
@@ -99,11 +91,10 @@ fn properties(visit: &Visit, node: &Node, gpu: &Gpu) -> Markup {
     };
     html! {
         (node::standing(node))
-        (parts::problems(node.problems.iter().filter(|problem| problem.pci.is_none() || problem.pci == gpu.pci)))
         section.panel {
             header {
-                h2 { (parts::label(&(&gpu.spec.model).into(), Kind::Text)) " " (parts::badge(gpu.state.into())) }
-                span { "in " a href=(visit.node(&node.name)) { (node.name) } }
+                h2 { (parts::label(&(&gpu.spec.model).into(), Kind::Text)) " " (parts::badge(if departed { "departed" } else { gpu.state.into() })) }
+                span { (if departed { "last in " } else { "in " }) a href=(visit.node(&node.name)) { (node.name) } }
             }
             (parts::properties(&of_gpu, row))
             @if !gpu.mig_devices.is_empty() {

@@ -6,7 +6,7 @@ use maud::{Markup, html};
 
 use super::{Link, Page, Visit, card, controls, parts};
 use crate::{
-    ChangesQuery, Error,
+    Changes, ChangesQuery, Error,
     http::params::{FILTER, SINCE, UNTIL},
 };
 
@@ -29,12 +29,14 @@ pub static PAGE: Page = Page {
 async fn content(visit: &Visit) -> Result<Markup, Error> {
     let Visit { service, params, now, .. } = visit;
     let (since, until) = (params.time(&SINCE, *now)?, params.time(&UNTIL, *now)?);
-    let query = ChangesQuery { filter: params.filter(*now)?, node: None, since, until };
-    let changes = service.latest_changes(query, CHANGES_ON_A_PAGE + 1).await?;
+    let query =
+        ChangesQuery { filter: params.filter(*now)?, node: None, since, until, newest: Some(CHANGES_ON_A_PAGE + 1) };
+    let Changes { changes, notes } = service.latest_changes(query).await?;
     let csv = visit.carry(Link::to("/api/v1/changes"), PAGE.params);
     Ok(html! {
         div.toolbar { h2 { "Newest first" } (parts::download(csv, "changes", service.is_simulated())) }
-        @if params.get(&FILTER).is_some() { p.muted { "The filter is judged on nodes and cards as they are now." } }
+        @if params.get(&FILTER).is_some() { p.muted { "The filter is judged on nodes and cards as they are now, or as they were last known." } }
+        (parts::notes(&notes))
         section.panel.flush { (table(visit, &changes)) }
         nav.pager aria-label="Pages of the list" {
             @if until.is_some() { a.button href=(visit.here().set(UNTIL.name, "")) { "Newest" } }
@@ -47,6 +49,11 @@ async fn content(visit: &Visit) -> Result<Markup, Error> {
 pub fn older(view: Link, changes: &[Change]) -> Option<Link> {
     changes.get(CHANGES_ON_A_PAGE)?;
     Some(view.set(UNTIL.name, changes[CHANGES_ON_A_PAGE - 1].time - SignedDuration::from_micros(1)))
+}
+
+/// With the notes that are about the history.
+pub fn noted(visit: &Visit, history: &Changes) -> Markup {
+    html! { (parts::notes(&history.notes)) (table(visit, &history.changes)) }
 }
 
 pub fn table(visit: &Visit, changes: &[Change]) -> Markup {

@@ -17,8 +17,7 @@ const SHADES: usize = 4;
 const USABLE: &str = "state = ok";
 
 /// `summary` has a field and then `gpus`, with the most first.
-pub fn bars(visit: &Visit, summary: &Answer) -> Markup {
-    let field = Field::named(&summary.columns[0].name);
+pub fn bars(visit: &Visit, field: Field, summary: &Answer) -> Markup {
     let rows = Vec::from_iter(summary.rows().filter(|row| parts::amount(&row[1]) > 0));
     let Some(most) = rows.first().map(|row| parts::amount(&row[1])) else { return parts::nothing("No usable GPUs.") };
     let bars = |rows: &[Vec<Value<'_>>]| {
@@ -47,8 +46,7 @@ pub fn bars(visit: &Visit, summary: &Answer) -> Markup {
 }
 
 /// `summary` has two fields and then `gpus`, with the most first.
-pub fn matrix(visit: &Visit, summary: &Answer) -> Markup {
-    let [down, across] = [0, 1].map(|column| Field::named(&summary.columns[column].name));
+pub fn matrix(visit: &Visit, [down, across]: [Field; 2], summary: &Answer) -> Markup {
     let rows = Vec::from_iter(summary.rows().filter(|row| parts::amount(&row[2]) > 0));
     let cells =
         BTreeMap::from_iter(rows.iter().take(MAX_PAIRS).map(|row| ((&row[0], &row[1]), parts::amount(&row[2]))));

@@ -1,12 +1,11 @@
 //! The audit, whole and printable, and in brief for other pages.
 
-use gpucensus_model::hostlist;
+use gpucensus_model::{Audit, Finding, Severity, hostlist};
 use maud::{Markup, html};
 
 use super::{Link, Page, Visit, controls, parts};
 use crate::{
-    Error,
-    audit::{Audit, Finding, Severity},
+    Audited, Error,
     http::params::{AT, FILTER, OFFSET, PEERS_BY},
 };
 
@@ -29,8 +28,10 @@ pub static PAGE: Page = Page {
 };
 
 async fn content(visit: &Visit) -> Result<Markup, Error> {
-    let (notes, offset) = (visit.service.notes(visit.at()?), visit.params.count(&OFFSET)?.unwrap_or(0));
-    let audit = visit.service.audit(visit.params.audit(visit.now)?).await?;
+    let offset = visit.params.count(&OFFSET)?.unwrap_or(0);
+    let Audited { audit, mut notes } = visit.service.audit(visit.params.audit(visit.now)?).await?;
+    // These have a panel of their own.
+    notes.unchecked.clear();
     let csv = visit.carry(Link::to("/api/v1/audit"), &[FILTER, PEERS_BY, AT]);
     Ok(html! {
         div.toolbar {
@@ -56,7 +57,7 @@ async fn content(visit: &Visit) -> Result<Markup, Error> {
     })
 }
 
-fn whole(visit: &Visit, finding: &Finding) -> Markup {
+pub fn whole(visit: &Visit, finding: &Finding) -> Markup {
     html! {
         article.panel.finding {
             header {

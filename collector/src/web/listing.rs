@@ -1,6 +1,6 @@
 //! The lists of GPUs and of nodes.
 
-use gpucensus_model::{Field, Kind, Value, sheet::Column};
+use gpucensus_model::{Field, Kind, Value, fields, sheet::Column};
 use maud::{Markup, html};
 
 use super::{Link, Page, Visit, card, controls, overview, parts};
@@ -82,7 +82,7 @@ async fn content(visit: &Visit) -> Result<Markup, Error> {
     query.limit = Some(size);
     query.columns = shown.iter().map(|column| column.name.to_string()).collect();
     // Shown or not, for the link to the card.
-    query.columns.extend(of_gpus.then(|| card::KEYS.join(",")));
+    query.columns.extend(card::KEYS.iter().filter(|_| of_gpus).map(Field::to_string));
     let answer = service.answer(query, at).await?;
     if answer.notes.is_fleet_empty && at.is_none() {
         return Ok(overview::welcome());
@@ -110,13 +110,14 @@ async fn content(visit: &Visit) -> Result<Markup, Error> {
 }
 
 fn table(visit: &Visit, answer: &Answer, shown: &[Column]) -> Markup {
-    let position = |name| answer.columns.iter().position(|column| column.name == name);
+    let position = |field: Field| answer.columns.iter().position(|column| *column == (&field).into());
     let of_card = lists_gpus(visit).then(|| card::KEYS.map(|name| position(name).unwrap_or_default()));
     let sortable = SORT_LINK_BYTES / visit.here().to_string().len();
     let cell = |column: &Column, value: &Value<'_>, row: &[Value<'_>]| {
-        let link = match (&*column.name, of_card) {
-            ("node", _) => Some(visit.node(&value.to_string())),
-            (name, Some(at)) if card::LINKED.contains(&name) => card::link(visit, at.map(|at| &row[at])),
+        let is = |field: &Field| *column == field.into();
+        let link = match of_card {
+            _ if is(&fields::NODE) => Some(visit.node(&value.to_string())),
+            Some(at) if card::LINKED.iter().any(is) => card::link(visit, at.map(|at| &row[at])),
             _ => None,
         };
         let value = parts::value(&column.name, column.kind, value);

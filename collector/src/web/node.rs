@@ -1,17 +1,19 @@
 //! One node: its problems and findings, its GPUs, its software and its history.
 
-use gpucensus_model::{Field, Node, NodeStatus, filter::condition, natural};
+use gpucensus_model::{Field, Node, NodeStatus, fields, filter::condition};
 use maud::{Markup, html};
 
 use super::{Link, Page, Visit, card, changes, controls, findings, parts};
 use crate::{
-    AuditQuery, ChangesQuery, Error,
+    ChangesQuery, Error, Shown, Subject,
     http::params::{AT, FILTER, Param},
 };
 
 pub const NAME: Param = Param::text("name", "The node's name").required();
-const GPU_COLUMNS: [&str; 9] = ["index", "model", "cc", "memory", "state", "mig_layout", "pci", "serial", "uuid"];
-const MAX_FINDINGS: usize = 20;
+const GPU_COLUMNS: [Field; 9] = {
+    use fields::*;
+    [INDEX, MODEL, CC, MEMORY, STATE, MIG_LAYOUT, PCI, SERIAL, UUID]
+};
 
 pub static PAGE: Page = Page {
     path: "/node",
@@ -24,34 +26,24 @@ pub static PAGE: Page = Page {
 
 async fn content(visit: &Visit) -> Result<Markup, Error> {
     let (service, at, name) = (&visit.service, visit.at()?, visit.params.get(&NAME).unwrap_or_default());
-    let node = service.snapshot(at).await?.node(name).cloned().ok_or_else(|| {
-        let when = if at.is_some() { "was so named then" } else { "is so named" };
-        Error::NotFound(format!("no node {when}: the page Nodes lists them"))
-    })?;
-    let history = ChangesQuery { node: Some(name.into()), until: at, ..ChangesQuery::default() };
-    let (audit, history) = tokio::join!(
-        service.audit(AuditQuery { at, ..AuditQuery::default() }),
-        service.latest_changes(history, changes::CHANGES_ON_A_PAGE + 1)
-    );
-    let (audit, filter) = (audit?, condition(&Field::named("node"), &name.into()));
-    let own = audit.findings.iter().filter(|it| it.nodes.binary_search_by(|it| natural::compare(it, name)).is_ok());
-    let own = Vec::from_iter(own.take(MAX_FINDINGS));
-    let all_changes = Link::to(changes::PAGE.path).set(FILTER.name, &filter);
-    let older = history.as_ref().ok().and_then(|history| changes::older(all_changes, history));
-    let history = history.map_or_else(|error| parts::error(&error.to_string()), |it| changes::table(visit, &it));
+    let newest = Some(changes::CHANGES_ON_A_PAGE + 1);
+    let history = ChangesQuery { node: Some(name.into()), until: at, newest, ..ChangesQuery::default() };
+    let (shown, history) = tokio::join!(service.show(Subject::Node(name.into()), at), service.latest_changes(history));
+    let (Shown { nodes, findings, notes, .. }, filter) = (shown?, condition(&fields::NODE, &name.into()));
+    let node = &nodes[0].node;
 
-    let is_own = |field: &Field| !field.scope().is_of_gpu() && !["node", "simulated"].contains(&&*field.name());
-    let fields = Vec::from_iter(Field::all().filter(is_own).chain(Field::labels_of([&*node.labels])));
+    let all_changes = Link::to(changes::PAGE.path).set(FILTER.name, &filter);
+    let older = history.as_ref().ok().and_then(|history| changes::older(all_changes, &history.changes));
+    let history = history.map_or_else(|error| parts::error(&error.to_string()), |it| changes::noted(visit, &it));
+
+    let is_own = |field: &Field| !field.scope().is_of_gpu() && ![fields::NODE, fields::SIMULATED].contains(field);
+    let own = Vec::from_iter(Field::all().filter(is_own).chain(Field::labels_of([&*node.labels])));
     Ok(html! {
-        (parts::notes(&service.notes(at)))
-        (standing(&node))
-        (parts::problems(node.problems.iter()))
-        @if !own.is_empty() {
-            @let all = visit.link(findings::PAGE.path).set(FILTER.name, &filter);
-            (parts::panel("Findings", Some(all), &findings::list(visit, own.into_iter())))
-        }
-        (parts::panel("GPUs", None, &gpus(visit, &node)))
-        (parts::panel("Properties", None, &parts::properties(&fields, node.row())))
+        (parts::notes(&notes))
+        (standing(node))
+        @for finding in &findings { (findings::whole(visit, finding)) }
+        (parts::panel("GPUs", None, &gpus(visit, node)))
+        (parts::panel("Properties", None, &parts::properties(&own, node.row())))
         (parts::panel("History", older, &history))
     })
 }
@@ -72,15 +64,15 @@ fn gpus(visit: &Visit, node: &Node) -> Markup {
     if node.gpus.is_empty() {
         return parts::nothing(if node.is_unread() { "Its GPUs could not be read." } else { "It has no GPUs." });
     }
-    let (fields, keys) = (GPU_COLUMNS.map(Field::named), card::KEYS.map(Field::named));
+    let (fields, keys) = (GPU_COLUMNS, card::KEYS);
     let rows = html! {
         @for row in node.rows() {
             @let link = card::link(visit, keys.each_ref().map(|key| key.value(row)).each_ref());
             tr { @for field in &fields {
                 @let value = parts::value(&field.name(), field.kind(), &field.value(row));
-                td { @if card::LINKED.contains(&&*field.name()) { a href=[&link] { (value) } } @else { (value) } }
+                td { @if card::LINKED.contains(field) { a href=[&link] { (value) } } @else { (value) } }
             } }
         }
     };
-    parts::table(GPU_COLUMNS, &rows)
+    parts::table(fields.each_ref().map(Field::name).iter().map(AsRef::as_ref), &rows)
 }

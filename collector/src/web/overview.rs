@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use gpucensus_model::{NodeStatus, memory};
+use gpucensus_model::{Audit, NodeStatus, Severity, fields, memory};
 use maud::{Markup, html};
 
 use super::{Link, Page, Visit, changes, charts, controls, findings, map, parts};
 use crate::{
     AuditQuery, ChangesQuery, Error,
-    audit::{Audit, Severity},
     http::params::AT,
     query::{Answer, Listing, Notes, Query, cost},
     snapshot::Snapshot,
@@ -41,14 +40,17 @@ async fn content(visit: &Visit) -> Result<Markup, Error> {
     let (fleet, audit, latest) = tokio::join!(
         service.ask(at, cost::PER_CARD, move |snapshot| fleet(&own, snapshot)),
         service.audit(AuditQuery { at, ..AuditQuery::default() }),
-        service.latest_changes(ChangesQuery { until: at, ..ChangesQuery::default() }, CHANGES),
+        service.latest_changes(ChangesQuery { until: at, newest: Some(CHANGES), ..ChangesQuery::default() }),
     );
     let Some(fleet) = fleet?? else {
         return Ok(if at.is_some() { parts::nothing("No node had been recorded by then.") } else { welcome() });
     };
-    let audit = audit?;
+    let audit = audit?.audit;
     // The rest of the page needs no database.
-    let latest = latest.map_or_else(|error| parts::error(&error.to_string()), |it| changes::brief(visit, &it));
+    let latest = latest.map_or_else(
+        |error| parts::error(&error.to_string()),
+        |it| html! { (parts::notes(&it.notes)) (changes::brief(visit, &it.changes)) },
+    );
     let all_changes = Link::to(changes::PAGE.path).set("until", visit.params.get(&AT).unwrap_or_default());
     Ok(html! {
         div.tiles { (fleet.totals) (findings_tile(visit, &audit)) }
@@ -84,9 +86,9 @@ fn fleet(visit: &Visit, snapshot: &Arc<Snapshot>) -> Result<Option<Fleet>, Error
     Ok(Some(Fleet {
         totals: totals(visit, snapshot, &models),
         notes: parts::notes(&notes),
-        matrix: charts::matrix(visit, &summary("cc,memory_nominal", "-gpus")?),
-        models: charts::bars(visit, &models),
-        drivers: charts::bars(visit, &summary("driver", "-gpus")?),
+        matrix: charts::matrix(visit, [fields::CC, fields::MEMORY_NOMINAL], &summary("cc,memory_nominal", "-gpus")?),
+        models: charts::bars(visit, fields::MODEL, &models),
+        drivers: charts::bars(visit, fields::DRIVER, &summary("driver", "-gpus")?),
         map: map::panel(visit, snapshot)?,
     }))
 }

@@ -1,6 +1,6 @@
 //! Small pieces that several pages show.
 
-use gpucensus_model::{Field, Kind, Problem, Row, Text, Value, cell_text, hostlist, printable_lines};
+use gpucensus_model::{Field, Kind, Row, Text, Value, cell_text, hostlist, printable_lines};
 use jiff::Timestamp;
 use maud::{Markup, html};
 
@@ -65,7 +65,7 @@ pub fn badge(word: &str) -> Markup {
     let tone = match word {
         "ok" | "online" | "native" | "jit" => "good",
         "warning" | "offline" | "unknown" | "partial" => "warn",
-        "error" | "unusable" | "lost" | "missing" | "no" => "bad",
+        "error" | "faulty" | "unusable" | "lost" | "missing" | "no" => "bad",
         _ => "plain",
     };
     html! { span.badge.(tone) { (word) } }
@@ -128,17 +128,6 @@ pub fn properties<'a>(fields: impl IntoIterator<Item = &'a Field>, row: Row<'_>)
                     }
                 }
             }
-        }
-    }
-}
-
-pub fn problems<'a>(problems: impl Iterator<Item = &'a Problem>) -> Markup {
-    html! {
-        @for problem in problems {
-            div.error { p {
-                strong { (cut(&problem.code)) } @if let Some(pci) = problem.pci { " at " code { (pci) } }
-                ": " (prose(&printable_lines(&problem.message)))
-            } }
         }
     }
 }

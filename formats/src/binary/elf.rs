@@ -68,7 +68,7 @@ pub fn read(source: &mut (impl Read + Seek)) -> anyhow::Result<Library> {
         (Toolkit::Known(built), Some(runtime)) if built.major >= runtime.major => Toolkit::Known(built.max(runtime)),
         (toolkit, runtime) => runtime.map_or(toolkit, Toolkit::Known),
     };
-    Ok(Library { cpu_arch: Some(cpu_arch), shared, toolkit, ..library })
+    Ok(Library { cpu_arch: Some(cpu_arch.into()), shared, toolkit, ..library })
 }
 
 fn layout<'d, Elf: FileHeader<Endian = Endianness>>(data: impl ReadRef<'d>) -> anyhow::Result<Layout> {

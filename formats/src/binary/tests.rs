@@ -67,7 +67,7 @@ fn real_programs_show_their_targets_and_leave_out_the_linkers_empty_container() 
     ] {
         let library = &read_bytes(&fixture(name)).unwrap()[0];
         assert_eq!((library.count(), images(library).as_str()), (containers, expected), "{name}");
-        assert_eq!((library.cpu_arch, library.shared), (Some("x86_64"), false));
+        assert_eq!((library.cpu_arch.as_deref(), library.shared), (Some("x86_64"), false));
     }
 }
 

@@ -25,8 +25,25 @@ pub fn read(lines: &[Line<'_>]) -> Option<Dump> {
     dump
 }
 
+/// Marks the cards that nvidia-smi warns about beside its answer, in any of its forms.
+pub fn note_warnings(lines: &[Line<'_>], dumps: &mut [Dump]) {
+    for pci in lines.iter().filter_map(|line| corrupt_inforom(line.text)).take(MAX_GPUS) {
+        let gpus = dumps.iter_mut().flat_map(|dump| &mut dump.report.gpus);
+        if let Some(gpu) = { gpus }.find(|gpu| gpu.pci == Some(pci)) {
+            Arc::make_mut(&mut gpu.spec).inforom_ok = Some(false);
+        } else if let [dump] = dumps {
+            let message = "nvidia-smi says that the GPU's infoROM is corrupted: power-cycle the node";
+            dump.report.problems.push(Problem::new(ProblemCode::InforomCorrupt, message).on_gpu(Some(pci)));
+        }
+    }
+}
+
+fn corrupt_inforom(line: &str) -> Option<PciAddress> {
+    line.trim_start().strip_prefix("WARNING: infoROM is corrupted at gpu")?.parse().ok()
+}
+
 pub fn is_failure(line: &str) -> bool {
-    diagnose(line.trim_start()).is_some()
+    diagnose(line.trim_start()).is_some() || corrupt_inforom(line).is_some()
 }
 
 fn diagnose(line: &str) -> Option<(ProblemCode, &'static str)> {
@@ -37,9 +54,12 @@ fn diagnose(line: &str) -> Option<(ProblemCode, &'static str)> {
     let has = |words: &[&str]| words.iter().any(|word| line.contains(word));
 
     Some(if starts(&[NO_HANDLE]) {
-        match has(&["GPU is lost", "Unknown Error"]) {
-            true => (GpuLost, "the GPU does not answer; look for Xid 79 in the kernel log, and reboot the node"),
-            false => (GpuUnreadable, SEE_THE_LOG),
+        if has(&["GPU is lost", "Unknown Error"]) {
+            (GpuLost, "the GPU does not answer; look for Xid 79 in the kernel log, and reboot the node")
+        } else if has(&["requires reset"]) {
+            (ResetRequired, "drain the node, then reset the GPU or reboot")
+        } else {
+            (GpuUnreadable, SEE_THE_LOG)
         }
     } else if starts(&["NVIDIA-SMI has failed", "NVIDIA-SMI couldn't find", "Failed to initialize NVML"]) {
         if has(&["mismatch"]) {
@@ -92,7 +112,11 @@ fn gpu_without_handle(text: &str, code: ProblemCode) -> Gpu {
     Gpu {
         index: words.clone().find_map(|word| word.parse().ok()),
         pci: words.find_map(|word| word.parse::<PciAddress>().ok()),
-        state: if code == ProblemCode::GpuLost { GpuState::Lost } else { GpuState::Unknown },
+        state: match code {
+            ProblemCode::GpuLost => GpuState::Lost,
+            ProblemCode::ResetRequired => GpuState::Unusable,
+            _ => GpuState::Unknown,
+        },
         spec: Arc::new(GpuSpec { vendor: Some(GpuSpec::NVIDIA.into()), ..GpuSpec::default() }),
         ..Gpu::default()
     }

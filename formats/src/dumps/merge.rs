@@ -15,7 +15,10 @@ pub fn into_reports(found: Found) -> Reading {
     dumps.sort_by(|a, b| natural::compare(&a.report.node, &b.report.node).then(a.tool.cmp(&b.tool)));
     for of_node in dumps.chunk_by_mut(|a, b| a.report.node == b.report.node) {
         match merge(of_node, &mut reading.warnings) {
-            Ok(report) => reading.reports.push(report),
+            Ok(mut report) => {
+                report.settle();
+                reading.reports.push(report);
+            }
             Err(error) => reading.errors.push(error),
         }
     }
@@ -148,17 +151,12 @@ fn fill_system(system: &mut System, other: &System) {
 
 /// What follows from all of a node's dumps together.
 fn conclude(report: &mut Report, some_dump_is_whole: bool, declared: usize) {
-    let has = |code| report.problems.iter().any(|problem| problem.is(code));
-    let cuda_is_down = has(ProblemCode::FabricManager) || has(ProblemCode::DriverMismatch);
     let unplaced = |problem: &gpucensus_model::Problem| {
         problem.pci.is_none() && (problem.is(ProblemCode::GpuLost) || problem.is(ProblemCode::GpuUnreadable))
     };
     report.partial = !some_dump_is_whole || report.gpus.len() < declared || report.problems.iter().any(unplaced);
     if !report.partial {
         report.problems.retain(|problem| !problem.is(ProblemCode::DumpIncomplete));
-    }
-    for gpu in report.gpus.iter_mut().filter(|gpu| cuda_is_down && gpu.state == GpuState::Ok) {
-        gpu.state = GpuState::Unusable;
     }
     report.system.cuda = report.system.cuda.or_else(|| Some(report.system.driver?.facts()?.cuda));
 }

@@ -27,6 +27,7 @@ pub fn read(host: &Host<'_>) -> Found {
     }
     // Failures are looked for in every line: they go to standard error, and land anywhere in the output.
     if found.dumps.iter().all(|dump| dump.tool != Tool::Probe) {
+        failure::note_warnings(lines, &mut found.dumps);
         found.dumps.extend(failure::read(lines));
     }
     if let ([], [], [first, ..]) = (&*found.dumps, &*found.errors, lines) {

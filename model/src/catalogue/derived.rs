@@ -32,11 +32,6 @@ pub fn has(spec: &GpuSpec, arithmetic: Arithmetic) -> Option<bool> {
     Some(facts.arithmetic >= arithmetic)
 }
 
-/// Whether the mode after the next reset differs from the present one.
-pub fn pending(current: Option<bool>, next: Option<bool>) -> Option<bool> {
-    Some(current? != next?)
-}
-
 /// The distinct values of one property of a card's instances; unknown if any instance lacks it.
 pub fn of_mig_instances<'a, T: Ord + Into<Value<'a>>>(
     gpu: &'a Gpu,

@@ -2,6 +2,7 @@
 //! manual's field table all come from it. The rows are in `table`, and computed values in `derived`.
 
 mod derived;
+pub mod fields;
 mod table;
 
 use std::{borrow::Cow, collections::BTreeSet, fmt, hash::Hash, str::FromStr};
@@ -85,7 +86,7 @@ impl Field {
         [Self::Fixed(&table::LABEL), Self::Fixed(&table::ATTRIBUTE)]
     }
 
-    /// A field that the code names.
+    /// A field by its name, for tests. Code uses the constants in [`fields`].
     ///
     /// # Panics
     /// If the catalogue lacks it; parse what users type.
@@ -252,7 +253,10 @@ impl Field {
 
 impl PartialEq for Field {
     fn eq(&self, other: &Self) -> bool {
-        self.key() == other.key()
+        match (self, other) {
+            (Self::Fixed(ours), Self::Fixed(theirs)) => ours.name == theirs.name,
+            _ => self.key() == other.key(),
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use jiff::{Timestamp, tz::TimeZone};
 
 use crate::{
-    CudaVersion, DriverVersion, Field, Kind, ParseError, Value,
+    CudaVersion, DriverVersion, Field, Kind, ParseError, Value, fields,
     memory::{Size, nominal_gb},
     time,
 };
@@ -40,10 +40,7 @@ impl Literal {
                 true => Self::Plain(version.into()),
                 false => Self::Series(vec![version.major.into()]),
             }),
-            Kind::Driver => {
-                let version = text.strip_prefix(['r', 'R']).unwrap_or(text).parse::<DriverVersion>();
-                version.map(|version| Self::Series(version.numbers().to_vec()))
-            }
+            Kind::Driver => text.parse().map(|version: DriverVersion| Self::Series(version.numbers().to_vec())),
         };
         literal.map_err(|error| error.to_string())
     }
@@ -56,6 +53,11 @@ impl Literal {
             (Value::Integer(bytes), Self::BoxSize(gb)) => nominal_gb(*bytes as u64).partial_cmp(gb),
             (Value::Thousandths(size), Self::BoxSize(gb)) => (*size as f64 / 1000.0).partial_cmp(gb),
             (Value::Cuda(version), Self::Series(series)) => Some([version.major.into()].as_slice().cmp(series)),
+            (Value::Driver(version), Self::Series(series)) if series.len() == 1 => {
+                // 581.57 is of branch 580, and `driver = 581` still finds it.
+                let is_its_number = version.numbers()[0] == series[0];
+                Some(if is_its_number { Ordering::Equal } else { version.branch().cmp(&series[0]) })
+            }
             (Value::Driver(version), Self::Series(series)) => {
                 Some(version.numbers().iter().chain(&[0; 4]).take(series.len()).cmp(series))
             }
@@ -66,16 +68,18 @@ impl Literal {
 
 /// Two nodes or two labels may differ by letter case alone; what drivers and systems report does not.
 pub fn ignores_case(field: &Field) -> bool {
-    field.kind() == Kind::Text && !matches!(field, Field::Label(_)) && field.name() != "node"
+    field.kind() == Kind::Text && !matches!(field, Field::Label(_)) && *field != fields::NODE
 }
 
 /// Refuses `<` and `>` where the alphabet's order would pass for an answer.
 pub fn check_ordered(field: &Field) -> Result<(), String> {
-    match &*field.name() {
-        "arch" | "model" => Err(format!("{field} has no order: compare cc, as in `cc >= 8.0`, or use = or ~")),
-        _ if field.kind() == Kind::Bool || !field.choices().is_empty() => Err(format!("{field} has no order: use =")),
-        _ => Ok(()),
+    if [fields::ARCH, fields::MODEL].contains(field) {
+        return Err(format!("{field} has no order: compare cc, as in `cc >= 8.0`, or use = or ~"));
     }
+    if field.kind() == Kind::Bool || !field.choices().is_empty() {
+        return Err(format!("{field} has no order: use ="));
+    }
+    Ok(())
 }
 
 pub fn check_searchable(field: &Field) -> Result<(), String> {

@@ -17,7 +17,7 @@ pub use error::FilterError;
 use jiff::{Timestamp, tz::TimeZone};
 pub use predicate::Predicate;
 
-use crate::{Field, Kind, NodeStatus, Row, Value};
+use crate::{Field, Kind, NodeStatus, Row, Value, fields};
 
 pub const MAX_BYTES: usize = 100_000;
 /// Parentheses and `not`s inside one another.
@@ -61,6 +61,11 @@ impl Filter {
         Self::parse("state is not null", Timestamp::UNIX_EPOCH).expect("a valid filter")
     }
 
+    /// It has no test, and so matches everything.
+    pub fn is_empty(&self) -> bool {
+        matches!(&self.root, Expression::All(terms) if terms.is_empty())
+    }
+
     pub fn root(&self) -> &Expression {
         &self.root
     }
@@ -70,10 +75,17 @@ impl Filter {
         self.root.judge(row)
     }
 
+    /// The comparisons because of which `row` does not match, each as it was written and with one of its tests.
+    pub fn failures(&self, row: Row<'_>) -> Vec<(String, &Predicate)> {
+        let mut failures = Vec::new();
+        self.root.find_failures(row, true, &mut failures);
+        failures
+    }
+
     /// Each field that the filter reads, once, in the order written.
     pub fn fields(&self) -> Vec<&Field> {
         let mut fields = Vec::new();
-        for field in self.predicates().into_iter().map(Predicate::field) {
+        for field in self.predicates().into_iter().flat_map(|test| [Some(test.field()), test.other_field()]).flatten() {
             if !fields.contains(&field) {
                 fields.push(field);
             }
@@ -95,14 +107,14 @@ impl Filter {
 
     /// Whether it names `state`. If not, only GPUs that are `ok` count as capacity.
     pub fn names_state(&self) -> bool {
-        self.predicates().iter().any(|predicate| predicate.field().name() == "state")
+        self.predicates().iter().any(|predicate| *predicate.field() == fields::STATE)
     }
 
     /// Whether it compares `node_status` with `retired`. If not, retired nodes stay out of answers.
     pub fn asks_for_retired(&self) -> bool {
         let retired = Value::from(<&str>::from(NodeStatus::Retired));
         let mut predicates = self.predicates().into_iter();
-        predicates.any(|test| test.field().name() == "node_status" && test.judge(&retired) == Some(true))
+        predicates.any(|test| *test.field() == fields::NODE_STATUS && test.judge(&retired) == Some(true))
     }
 
     /// The same question with `80GB` for each `80GiB`, if it has any: what the asker may have meant.
@@ -115,7 +127,7 @@ impl Filter {
 impl Expression {
     pub fn judge(&self, row: Row<'_>) -> Option<bool> {
         let (parts, decisive) = match self {
-            Self::Test(predicate) => return predicate.judge(&predicate.field().value(row)),
+            Self::Test(predicate) => return predicate.judge_row(row),
             Self::Not(inner) => return inner.judge(row).map(|holds| !holds),
             Self::All(parts) => (parts, false),
             Self::Any(parts) => (parts, true),
@@ -129,6 +141,33 @@ impl Expression {
             }
         }
         verdict
+    }
+
+    fn find_failures<'a>(&'a self, row: Row<'_>, wanted: bool, failures: &mut Vec<(String, &'a Predicate)>) {
+        if self.judge(row) != Some(!wanted) {
+            return;
+        }
+        match self {
+            Self::Test(test) => {
+                let (text, is_negative) = test.written();
+                failures.push((if wanted == is_negative { format!("not {text}") } else { text.into() }, test));
+            }
+            Self::Not(inner) => inner.find_failures(row, !wanted, failures),
+            Self::All(parts) | Self::Any(parts) => {
+                parts.iter().for_each(|part| part.find_failures(row, wanted, failures))
+            }
+        }
+    }
+
+    /// Call on the expression of one comparison, such as `cc != 8.0`.
+    fn set_written(&mut self, text: &std::sync::Arc<str>, is_negative: bool) {
+        match self {
+            Self::Test(test) => test.set_written(text, is_negative),
+            Self::Not(inner) => inner.set_written(text, !is_negative),
+            Self::All(parts) | Self::Any(parts) => {
+                parts.iter_mut().for_each(|part| part.set_written(text, is_negative))
+            }
+        }
     }
 
     fn with_box_sizes(&self) -> Self {

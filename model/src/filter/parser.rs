@@ -8,7 +8,7 @@ use super::{
     Expression, Filter, FilterError, MAX_BYTES, MAX_COMPARISONS, MAX_DEPTH,
     lexer::{self, Class, Token},
     literal::{self, Literal},
-    predicate::{Predicate, Test},
+    predicate::{MAX_WRITTEN, Predicate, Test},
 };
 use crate::{Field, Kind, Value, catalogue::Scope, hostlist};
 
@@ -117,7 +117,10 @@ impl<'a> Parser<'a> {
             return Err(self.unexpected("expected a field here, as in `cc >= 8.0`; `gpucensus fields` lists them"));
         };
         let field = name.text.parse().map_err(|unknown| self.error(&name, unknown))?;
-        self.comparison(&field, &name)
+        let mut comparison = self.comparison(&field, &name)?;
+        let written = self.text[name.span.start..self.next().span.start].trim_end();
+        comparison.set_written(&written[..written.floor_char_boundary(MAX_WRITTEN)].into(), false);
+        Ok(comparison)
     }
 
     fn comparison(&mut self, field: &Field, name: &Token<'_>) -> Parsed<Expression> {
@@ -130,7 +133,13 @@ impl<'a> Parser<'a> {
             return Ok(negated(negative, self.test(field, Test::IsNull)?));
         }
         if self.skip(&["=", "==", "!=", "<>"]) {
-            let test = if self.skip(&["null"]) { self.test(field, Test::IsNull)? } else { self.one_of(field, false)? };
+            let test = if self.skip(&["null"]) {
+                self.test(field, Test::IsNull)?
+            } else if let Some(other) = self.other_field(field)? {
+                self.test(field, Test::Against(&[Ordering::Equal], other))?
+            } else {
+                self.one_of(field, false)?
+            };
             return Ok(negated(sign.is(&["!=", "<>"]), test));
         }
         if self.skip(&["~", "!~"]) {
@@ -140,6 +149,9 @@ impl<'a> Parser<'a> {
         }
         if let Some(&(_, accepted)) = ORDERS.iter().find(|(spelling, _)| self.skip(&[spelling])) {
             literal::check_ordered(field).map_err(|why| self.error(&sign, why))?;
+            if let Some(other) = self.other_field(field)? {
+                return self.test(field, Test::Against(accepted, other));
+            }
             let value = self.value(field.kind())?;
             let literal = self.literal(field, &value)?;
             return self.test(field, Test::Compare(accepted, literal));
@@ -158,6 +170,18 @@ impl<'a> Parser<'a> {
             return Err(self.error(name, message));
         }
         self.test(field, Test::IsSet)
+    }
+
+    /// The field that `field` is compared with, if the next word names one. After a text field a word is always a value.
+    fn other_field(&mut self, field: &Field) -> Parsed<Option<Field>> {
+        let is_word = field.kind() != Kind::Text && self.next().class == Class::Word;
+        let Some(other) = is_word.then(|| self.next().text.parse::<Field>().ok()).flatten() else { return Ok(None) };
+        if other.kind() != field.kind() {
+            let kinds = format!("{field} is of type {}, and {other} of type {}", field.kind(), other.kind());
+            return Err(self.unexpected(format!("{kinds}: compare fields of one type")));
+        }
+        self.tokens.pop();
+        Ok(Some(other))
     }
 
     /// The values after `in`, or the one after `=`.

@@ -92,6 +92,25 @@ fn an_unknown_value_matches_neither_way() {
 }
 
 #[test]
+fn a_field_is_compared_with_another_of_its_type() {
+    assert_verdict(
+        Some(true),
+        "power_limit = POWER_LIMIT; toolkits < cuda; cuda > toolkits and mig; mig_memory < memory",
+    );
+    assert_verdict(Some(false), "memory != memory; toolkits > cuda; model = vendor");
+    assert_verdict(None, "pcie_width < pcie_width_max; not memory > memory_usable");
+    assert!(Filter::parse("memory > sms", now()).unwrap_err().message.contains("fields of one type"));
+}
+
+#[test]
+fn the_comparisons_that_fail_are_named_as_they_were_written() {
+    let filter =
+        Filter::parse("cc = 9 and driver != 570 and not (mig or fp4) and (cuda>13 or memory in (1GB))", now()).unwrap();
+    let failures = filter.failures(node().rows().next().unwrap()).into_iter().map(|(text, _)| text);
+    assert_eq!(Vec::from_iter(failures), ["driver != 570", "not mig", "cuda>13", "memory in (1GB)"]);
+}
+
+#[test]
 fn a_list_matches_if_any_item_does() {
     assert_verdict(Some(true), "toolkits = 11.8; toolkits >= 12; toolkits; not problems; problems != gpu_lost");
     assert_verdict(Some(false), "toolkits != 11.8; toolkits > 12.4; problems is null");

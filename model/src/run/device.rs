@@ -1,7 +1,10 @@
 //! All that the rules know of a GPU and its host, and what its driver can run.
 
 use super::{Judgement, Verdict};
-use crate::{ComputeCapability, CudaVersion, DriverVersion, GpuSpec, System, drivers::Branch};
+use crate::{
+    ComputeCapability, CudaVersion, DriverVersion, GpuSpec, System,
+    drivers::{Branch, Compatibility},
+};
 
 /// Few are distinct in a fleet, so code is judged once for each.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -43,15 +46,10 @@ impl<'a> Device<'a> {
         let Some(level) = self.level else {
             return Verdict::Unknown.because(format!("needs CUDA {toolkit}, and the driver's CUDA level is not known"));
         };
-        if level >= toolkit {
-            return Judgement::fine();
-        }
-        // Since CUDA 11, a driver runs the later toolkits of its own major.
-        if toolkit.major < 11 {
-            return Verdict::No.because(self.needs_level(toolkit));
-        }
-        if level.major < toolkit.major {
-            return Verdict::No.because(self.needs_level(CudaVersion::new(toolkit.major, 0)));
+        match Compatibility::of(toolkit, level) {
+            Compatibility::Full => return Judgement::fine(),
+            Compatibility::NeedsLevel(needed) => return Verdict::No.because(self.needs_level(needed)),
+            Compatibility::MinorVersion => {}
         }
         let too_early = |first: &[u16]| self.driver.is_some_and(|has| has.numbers().len() > 1 && has.numbers() < first);
         match toolkit.major {

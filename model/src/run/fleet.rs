@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::{Device, Job, Judgement, Verdict};
-use crate::{ComputeCapability, DriverVersion, Gpu, GpuState, Node, ProblemCode, Row, Text, natural};
+use crate::{ComputeCapability, DriverVersion, Gpu, GpuState, Node, Row, Text, natural};
 
 /// GPUs of one model and driver that have the same verdict for the same reason.
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
@@ -25,8 +25,6 @@ pub struct FleetVerdict {
     pub groups: Vec<Group>,
     /// Nodes on which it runs on every GPU that a job could be given, chosen or not. In natural order.
     pub hosts: Vec<Text>,
-    /// Nodes whose dump lacks some of their GPUs. They are not among the hosts.
-    pub partly_read: usize,
     /// GPUs of other vendors, which were left out.
     pub other_vendors: usize,
     /// GPUs whose host's CPU architecture matters and is not known.
@@ -42,9 +40,9 @@ impl FleetVerdict {
         self.groups.iter().filter(|group| group.verdict.runs()).map(|group| group.gpus).sum()
     }
 
-    /// False too where there is no GPU to run on, or some were not read.
+    /// False too where there is no GPU to run on.
     pub fn runs_everywhere(&self) -> bool {
-        !self.groups.is_empty() && self.partly_read == 0 && self.groups.iter().all(|group| group.verdict.runs())
+        !self.groups.is_empty() && self.groups.iter().all(|group| group.verdict.runs())
     }
 }
 
@@ -63,9 +61,7 @@ impl Job {
                 continue;
             }
             if node_in_hand.replace(node).is_none_or(|last| last.name != node.name) {
-                let is_whole = !node.problems.iter().any(|problem| problem.is(ProblemCode::DumpIncomplete));
-                answer.partly_read += usize::from(!is_whole);
-                answer.hosts.extend((is_whole && judge.runs_on_all(node)).then(|| node.name.clone()));
+                answer.hosts.extend((!node.is_partly_read() && judge.runs_on_all(node)).then(|| node.name.clone()));
             }
             answer.unknown_cpu += usize::from(has_host_code && node.system.cpu_arch.is_none());
             let group = judge.group_of(node, gpu);
@@ -91,8 +87,9 @@ struct Judge<'a, 'j> {
 
 impl<'a> Judge<'a, '_> {
     fn runs_on_all(&mut self, node: &'a Node) -> bool {
-        // CUDA does not show a job the GPUs in other states, but it may show one that we could not probe.
-        let offered = |gpu: &&Gpu| gpu.spec.is_nvidia() && matches!(gpu.state, GpuState::Ok | GpuState::Unknown);
+        // A scheduler may hand out a card that is not ok, unless it has left the node or NVIDIA's driver.
+        let is_on_the_driver = |gpu: &Gpu| gpu.spec.kernel_driver.as_deref().is_none_or(|driver| driver == "nvidia");
+        let offered = |gpu: &&Gpu| gpu.spec.is_nvidia() && gpu.state != GpuState::Missing && is_on_the_driver(gpu);
         let mut gpus = node.gpus.iter().filter(offered).peekable();
         gpus.peek().is_some() && gpus.all(|gpu| self.group_of(node, gpu).verdict.runs())
     }

@@ -1,8 +1,8 @@
 //! One piece of compiled code, and the GPUs that can load it.
 
-use std::fmt;
+use std::{fmt, str::FromStr};
 
-use crate::{ComputeCapability, CudaVersion};
+use crate::{ComputeCapability, CudaVersion, ParseError};
 
 /// Jetson Thor is 10.1 under CUDA 12, and 11.0 since.
 const THOR_BEFORE_13: ComputeCapability = ComputeCapability::new(10, 1);
@@ -138,6 +138,11 @@ pub(super) enum Fit {
 }
 
 impl Image {
+    /// With the version of PTX, as `compute_80/8.7`. It parses back to this image.
+    pub fn exact_name(self) -> String {
+        if let Self::Ptx(_, version) = self { format!("{self}/{version}") } else { self.to_string() }
+    }
+
     pub fn target(self) -> Option<Target> {
         match self {
             Self::Cubin(target) | Self::Ptx(target, _) => Some(target),
@@ -196,5 +201,28 @@ impl fmt::Display for Image {
             Self::Ptx(target, _) => write!(f, "compute_{target}"),
             Self::Other => f.write_str("other"),
         }
+    }
+}
+
+impl FromStr for Image {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let target = |name: &str| {
+            let suffix = match name.chars().next_back()? {
+                'a' => Suffix::Architecture,
+                'f' => Suffix::Family,
+                _ => Suffix::None,
+            };
+            Some(Target { cc: ComputeCapability::from_sm(name.trim_end_matches(['a', 'f']).parse().ok()?)?, suffix })
+        };
+        let ptx = || {
+            let (name, version) = text.strip_prefix("compute_")?.split_once('/')?;
+            let (major, minor) = version.split_once('.')?;
+            Some(Self::Ptx(target(name)?, PtxVersion { major: major.parse().ok()?, minor: minor.parse().ok()? }))
+        };
+        let cubin = || target(text.strip_prefix("sm_")?).map(Self::Cubin);
+        let image = if text == "other" { Some(Self::Other) } else { cubin().or_else(ptx) };
+        image.ok_or_else(|| ParseError::new(text, "an image such as sm_90a or compute_80/8.7"))
     }
 }

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Device, Image, Judgement, Suffix, Target, Verdict, image::Fit};
-use crate::{ComputeCapability, CudaVersion, capability::CAPABILITIES, drivers::Branch};
+use crate::{ComputeCapability, CudaVersion, Text, capability::CAPABILITIES, drivers::Branch};
 
 /// The first drivers that unpack zstd.
 const FIRST_WITH_ZSTD: CudaVersion = CudaVersion::new(12, 4);
@@ -50,7 +50,7 @@ pub struct Library {
     /// A shared library, whose callers may use any part of it.
     pub shared: bool,
     /// As `uname -m` prints it; `None` where there is no host code.
-    pub cpu_arch: Option<&'static str>,
+    pub cpu_arch: Option<Text>,
     pub toolkit: Toolkit,
     pub zstd: bool,
     /// How many there are of each kind. Those with no kernels or variables are left out.
@@ -99,7 +99,7 @@ impl Library {
     }
 
     pub(super) fn judge(&self, device: &Device<'_>) -> Judgement {
-        match self.cpu_arch.zip(device.cpu_arch) {
+        match self.cpu_arch.as_deref().zip(device.cpu_arch) {
             Some((built, host)) if built != host => {
                 Verdict::No.because(format!("is for {built} CPUs: use a build for {host}"))
             }

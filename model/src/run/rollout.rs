@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::fleet::sort_names;
 use crate::{
-    ComputeCapability, DriverVersion, Gpu, GpuState, Node, Text, capability::CapabilityFacts, drivers::Branch,
-    limits::Refused,
+    ComputeCapability, DriverVersion, Gpu, GpuState, Node, ProblemCode, Text, capability::CapabilityFacts,
+    drivers::Branch, limits::Refused,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, strum::IntoStaticStr)]
@@ -66,6 +66,8 @@ struct Case<'a> {
     cards: BTreeSet<(Option<ComputeCapability>, bool)>,
     driver: Option<DriverVersion>,
     module: Option<&'a str>,
+    /// The kernel module and the libraries are of different versions.
+    is_mismatched: bool,
 }
 
 /// Groups `nodes` by their step towards `wanted`, a branch or a whole version. Obstacles come first. Nodes with no
@@ -76,9 +78,8 @@ pub fn plan<'a>(nodes: impl IntoIterator<Item = &'a Node>, wanted: DriverVersion
         let nearest = known.min_by_key(|number| number.abs_diff(wanted.branch())).unwrap_or_default();
         return Err(Refused(format!("{} is not a Linux driver branch; the nearest is {nearest}", wanted.branch())));
     }
-    let needs_driver = |gpu: &&Gpu| {
-        gpu.spec.is_nvidia() && gpu.state != GpuState::Missing && gpu.spec.kernel_driver.as_deref() != Some("vfio-pci")
-    };
+    let needs_driver =
+        |gpu: &&Gpu| gpu.spec.is_nvidia() && gpu.state != GpuState::Missing && !gpu.spec.is_passed_through();
     let card = |gpu: &Gpu| (gpu.spec.cc, gpu.spec.model.as_ref().is_some_and(|model| model.contains("GH200")));
     let mut cases: HashMap<Case<'a>, (usize, Vec<Text>)> = HashMap::new();
     for node in nodes {
@@ -86,7 +87,9 @@ pub fn plan<'a>(nodes: impl IntoIterator<Item = &'a Node>, wanted: DriverVersion
         let (driver, module) = (node.system.driver, node.system.kernel_module.as_deref());
         // A node that has a driver and shows no GPU at all could not be probed.
         if gpus().next().is_some() || (node.gpus.is_empty() && driver.is_some()) || node.is_unread() {
-            let (count, names) = cases.entry(Case { cards: gpus().map(card).collect(), driver, module }).or_default();
+            let is_mismatched = node.problems.iter().any(|problem| problem.is(ProblemCode::DriverMismatch));
+            let case = Case { cards: gpus().map(card).collect(), driver, module, is_mismatched };
+            let (count, names) = cases.entry(case).or_default();
             *count += gpus().count();
             names.push(node.name.clone());
         }
@@ -142,8 +145,13 @@ impl Case<'_> {
 
     /// The step of a node that nothing known stands in the way of. `module` is `None` if one of its GPUs is not known.
     fn progress(&self, wanted: DriverVersion, module: Option<Module>) -> Step {
+        let is_wanted =
+            |has: DriverVersion| has.numbers().starts_with(wanted.numbers()) || wanted.numbers() == [has.branch()];
         let (status, mut reason) = match self.driver {
-            Some(has) if has.numbers().starts_with(wanted.numbers()) => (Status::Done, format!("has {has}")),
+            _ if self.is_mismatched && module.is_some() => {
+                (Status::Pending, "its libraries do not match its kernel module: finish the upgrade, and reboot".into())
+            }
+            Some(has) if is_wanted(has) && !self.is_mismatched => (Status::Done, format!("has {has}")),
             _ if self.cards.is_empty() => (Status::Unknown, "its GPUs could not be read".into()),
             _ if module.is_none() => (Status::Unknown, "not all its GPUs have a known compute capability".into()),
             Some(has) if has.numbers() > wanted.numbers() => (Status::Newer, format!("has {has}")),

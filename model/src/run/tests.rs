@@ -214,14 +214,14 @@ fn a_wheel_may_hold_alternative_and_optional_libraries() {
 #[test]
 fn a_files_cpu_toolkit_and_compression_count() {
     let (plain, h100) = (|| library("app", "9.0", "12.8"), node("n", "9.0", "535.54.03"));
-    check(&job([Library { cpu_arch: Some("aarch64"), ..plain() }]), &h100, No, "use a build for x86_64");
+    check(&job([Library { cpu_arch: Some("aarch64".into()), ..plain() }]), &h100, No, "use a build for x86_64");
     check(&job([Library { zstd: true, ..plain() }]), &h100, No, "needs driver 550");
     let unread = job([Library { toolkit: Toolkit::Unread, ..plain() }]);
     check(&unread, &h100, Unknown, "--cuda");
     check(&unread, &node("n", "9.0", "580.65.06"), Native, "");
 
     let dumped = Node { system: System { cpu_arch: None, ..(*h100.system).clone() }.into(), ..h100 };
-    let answer = job([Library { cpu_arch: Some("aarch64"), ..plain() }]).judge_fleet(dumped.rows());
+    let answer = job([Library { cpu_arch: Some("aarch64".into()), ..plain() }]).judge_fleet(dumped.rows());
     assert_eq!((answer.runs_everywhere(), answer.unknown_cpu), (true, 1));
 }
 
@@ -336,6 +336,9 @@ fn a_rollout_names_what_stands_in_the_way() {
         let step = step(node("n", ccs, driver), wanted);
         assert!((step.status, step.module) == (status, module) && step.reason.contains(words), "{ccs}: {step:?}");
     }
+    let problems = vec![crate::Problem::new(crate::ProblemCode::DriverMismatch, "580 against 620")];
+    assert_eq!(step(Node { problems, ..node("n", "9.0", "620.70.10") }, "620").status, Status::Pending);
+    assert_eq!(step(node("n", "9.0", "581.57"), "580").status, Status::Done);
     let grace = changed(node("n", "9.0", "550.54"), |gpu| Arc::make_mut(&mut gpu.spec).model = Some("GH200".into()));
     assert_eq!(step(grace, "620").module, Some(Module::Open));
     assert!(rollout::plan([], "581".parse().unwrap()).unwrap_err().0.contains("nearest is 580"));

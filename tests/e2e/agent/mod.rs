@@ -2,6 +2,7 @@
 
 mod any_fault;
 mod broken;
+mod flags;
 mod manners;
 mod setup;
 mod stream;

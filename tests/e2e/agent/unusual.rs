@@ -158,7 +158,7 @@ fn what_audits_need_is_reported_and_an_idle_link_is_not() {
     let gpu = &mut scenario.gpus[1];
     (gpu.nvlinks[4], gpu.fabric, gpu.ecc_next, gpu.mig_next) = (false, Some(([0xab; 16], 7)), false, true);
     (gpu.remap_pending, gpu.remap_failed, gpu.ecc_errors, gpu.recovery_action) = (true, true, 2, 1);
-    let seen = Story::new(scenario).report().expect(&["ok", "ok"], &[]);
+    let seen = Story::new(scenario).report().expect(&["ok", "unusable"], &[]);
     for (gpu, sick) in seen.gpus.iter().zip([false, true]) {
         for flag in ["ecc_pending", "mig_pending", "remap_pending", "remap_failed", "ecc_errors"] {
             assert_eq!(gpu[flag], sick, "{flag}");

@@ -1,9 +1,7 @@
 //! `gpucensus audit`, against a collector and against dumps.
 
-use std::{fs, path::Path, sync::Arc};
+use std::{fs, path::Path};
 
-use gpucensus_collector::{AuditQuery, Config, Database};
-use gpucensus_model::Filter;
 use gpucensus_tests::{collector::Collector, process::run, programs::command};
 use serde_json::json;
 
@@ -28,10 +26,10 @@ fn collector() -> Collector {
 fn findings_come_in_three_forms_and_set_the_exit_status() {
     let collector = collector();
     let table = collector.cli(&["audit"]).expect(1);
-    let message = "gpu03 has ECC off; the other 9 H100 80GB HBM3 nodes have ECC on";
+    let message = "gpu03 has ECC off; 9 other H100 80GB HBM3 nodes have ECC on";
     assert!(table.stdout.contains(&format!("warning   odd_ecc: {message}\n")), "{table:?}");
     assert!(table.stderr.contains("10 nodes with 10 GPUs: 0 errors, 1 warning, 0 info, 0 waived"), "{table:?}");
-    assert!(table.stderr.lines().any(|line| line.starts_with("could not check") && line.contains("odd_vbios")));
+    assert!(table.stderr.lines().any(|line| line.contains("could not check") && line.contains("the VBIOS")));
 
     let found = collector.json(&["audit", "--fail-on", "error"]);
     let shape = ["rule", "severity", "nodes", "message", "waived"].map(|key| found[0][key].clone());
@@ -44,6 +42,7 @@ fn findings_come_in_three_forms_and_set_the_exit_status() {
     collector.cli(&["audit", "label.clustr = a"]).expect_error("nothing was audited");
     collector.cli(&["node", "label", "gpu03", "cluster=test"]).expect(0);
     assert_eq!(collector.json(&["audit", "--peers-by", "label.cluster"]), json!([]));
+    assert!(collector.cli(&["audit", "--peers-by", "label.clustr"]).stderr.contains("no node has the label clustr"));
     collector.cli(&["audit", "--peers-by", "cluster"]).expect_error("label.cluster");
 }
 
@@ -71,29 +70,4 @@ fn dumps_are_audited_with_no_collector() {
     write_dump(home.path());
     let found = run(command("gpucensus", home.path()).args(["audit", "--from", "fleet.csv", "-o", "json"])).expect(1);
     assert_eq!(found.json()[0]["nodes"], json!(["gpu03"]));
-}
-
-#[tokio::test]
-async fn the_default_audit_is_worked_out_once_for_each_snapshot_and_day() {
-    use gpucensus::simulated::{Fleet, agent::Connections};
-    use gpucensus_collector::{NewToken, Role};
-
-    let config = Config { simulated: true, ..Config::new(Database::Memory) };
-    let (clock, collector) = (config.clock.clone(), gpucensus_collector::Collector::start(config).await.unwrap());
-    let service = collector.service();
-    let usual = async || service.audit(AuditQuery::default()).await.unwrap();
-    let secret = gpucensus_proto::token::Secret::generate();
-    let (_, join) = service.create_token("test".into(), NewToken::new(Role::Join), secret).await.unwrap();
-
-    let first = usual().await;
-    let filter = Filter::parse("ecc", clock.now()).unwrap();
-    assert!(!Arc::ptr_eq(&first, &service.audit(AuditQuery { filter, ..AuditQuery::default() }).await.unwrap()));
-    assert!(Arc::ptr_eq(&first, &usual().await));
-    clock.set(clock.now() + jiff::SignedDuration::from_hours(24));
-    assert!(usual().await.day > first.day);
-
-    let (connections, report) = (Connections::open(&join, 1).await.unwrap(), Fleet::mixed(1).report(0));
-    let identity = connections.enrol(0, &report).await.unwrap();
-    connections.start(&identity, &report).await.unwrap().report(&report).await.unwrap();
-    assert_eq!((first.nodes, usual().await.nodes), (0, 1));
 }

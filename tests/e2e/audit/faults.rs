@@ -21,18 +21,22 @@ fn a_healthy_fleet_has_no_finding_and_nothing_unchecked() {
 }
 
 #[test]
-fn a_lost_gpu_is_one_finding_whatever_it_takes_down() {
-    let lose = |node: &mut Node| {
-        all_states(node, GpuState::Unusable);
-        gpus(node)[3].state = GpuState::Lost;
-        spec(node, 2).nvlinks_up = Some(12);
-        problem(node, ProblemCode::GpuLost, Some(3));
-        problem(node, ProblemCode::CudaFailed, None);
+fn a_lost_gpu_is_one_finding_unless_it_takes_other_cards_down() {
+    let lose = |others| {
+        move |node: &mut Node| {
+            all_states(node, others);
+            gpus(node)[3].state = GpuState::Lost;
+            spec(node, 2).nvlinks_up = Some(12);
+            problem(node, ProblemCode::GpuLost, Some(3));
+            problem(node, ProblemCode::CudaFailed, None);
+        }
     };
-    let finding = &expect_of_one(lose, &["error gpu_lost gpu002"]).findings[0];
-    assert_eq!(finding.message, "gpu002 has 1 GPU that fell off the bus");
+    let finding = &expect_of_one(lose(GpuState::Ok), &["error gpu_lost gpu002"]).findings[0];
+    assert_eq!(finding.message, "1 GPU of gpu002: the card has fallen off the bus");
     assert!(finding.evidence[0].starts_with("gpu002: GPU 3 at 0000:6c:00.0, serial "), "{finding:?}");
-    assert!(finding.evidence[0].ends_with("what gpu_lost means; what cuda_failed means"));
+    assert!(finding.evidence[0].ends_with("what gpu_lost means"));
+    assert_eq!(Vec::from_iter(finding.gpus.iter().map(|card| card.index)), [Some(3)]);
+    expect_of_one(lose(GpuState::Unusable), &["error cuda_failed gpu002", "error gpu_lost gpu002"]);
 }
 
 #[test]
@@ -92,7 +96,6 @@ fn a_problem_that_costs_no_capacity_is_no_error() {
 #[test]
 fn no_nvidia_rule_judges_another_vendor() {
     let amd = |node: &mut Node| {
-        all_states(node, GpuState::Unknown);
         all_specs(node, |spec| *spec = GpuSpec { vendor: Some("AMD".into()), ..GpuSpec::default() });
         set_driver(node, "535.183.01");
     };
@@ -134,7 +137,7 @@ fn a_memory_error_is_one_finding() {
     expect_of_one(flags(Some(true), true, true), &["error remap_failed gpu002"]);
     expect_of_one(flags(Some(false), true, true), &["warning ecc_errors gpu002"]);
     expect_of_one(flags(Some(false), false, true), &["warning reset_needed gpu002"]);
-    expect_of_one(|node| spec(node, 0).recovery_action = Some("reboot".into()), &["warning reset_needed gpu002"]);
+    expect_of_one(|node| spec(node, 0).recovery_action = Some("reboot".into()), &["error reset_required gpu002"]);
     assert_eq!(unchecked(&expect_of_one(flags(None, false, false), &[]), "remap_failed"), "gpu002");
 }
 

@@ -1,19 +1,21 @@
 //! An administrator audits a cluster. The rules are tested on snapshots, and `command` goes the whole way.
 
+mod cases;
 mod command;
 mod faults;
 mod peers;
 mod planted;
 mod policy;
+mod random;
 
 use std::sync::Arc;
 
 use gpucensus::simulated::Fleet;
 use gpucensus_collector::{
-    audit::{self, Audit, Policy},
+    audit::{self, Policy},
     snapshot::Snapshot,
 };
-use gpucensus_model::{Gpu, GpuSpec, GpuState, Node, System, filter::Filter};
+use gpucensus_model::{Audit, Finding, Gpu, GpuSpec, GpuState, Node, System, filter::Filter};
 use jiff::{
     Timestamp,
     civil::{Date, date},
@@ -62,10 +64,19 @@ fn keep_gpus(node: &mut Node, count: usize) {
     node.gpus = node.gpus[..count].into();
 }
 
+/// With the states that the ledger would give.
+fn snapshot(nodes: &[Node]) -> Arc<Snapshot> {
+    let settled = |mut node: Node| {
+        gpucensus_model::faults::settle(Arc::make_mut(&mut node.gpus), &node.problems);
+        Arc::new(node)
+    };
+    Arc::new(Snapshot::new(nodes.iter().cloned().map(settled).collect()))
+}
+
 fn audit_on(day: Date, nodes: &[Node], filter: &str, policy: &str) -> Audit {
-    let snapshot = Snapshot::new(nodes.iter().cloned().map(Arc::new).collect());
+    let snapshot = snapshot(nodes);
     let filter = Filter::parse(filter, Timestamp::UNIX_EPOCH).unwrap();
-    let audit = audit::audit(&snapshot, &filter, &Policy::parse(policy, Timestamp::UNIX_EPOCH).unwrap(), day);
+    let audit = audit::audit(&snapshot, &filter, Policy::parse(policy, Timestamp::UNIX_EPOCH).unwrap(), day);
     for finding in &audit.findings {
         assert!(!finding.evidence.is_empty() && !finding.advice.is_empty(), "{finding:?}");
         assert!(!policy.is_empty() || audit::rule_names().contains(&finding.rule), "{finding:?}");
@@ -79,7 +90,7 @@ fn audit(nodes: &[Node]) -> Audit {
 
 /// Each finding as `SEVERITY RULE HOSTS`.
 fn lines(audit: &Audit) -> Vec<String> {
-    let line = |finding: &audit::Finding| {
+    let line = |finding: &Finding| {
         let waived = if finding.waived.is_some() { "waived " } else { "" };
         format!("{waived}{} {} {}", finding.severity, finding.rule, finding.hostlist).trim_end().to_owned()
     };
@@ -109,7 +120,8 @@ fn unchecked(audit: &Audit, rule: &str) -> String {
 
 #[test]
 fn the_manual_lists_every_rule() {
-    let manual = std::fs::read_to_string(gpucensus_tests::programs::workspace().join("docs/audit.md")).unwrap();
+    let page = |name| std::fs::read_to_string(gpucensus_tests::programs::workspace().join(name)).unwrap();
+    let manual = page("docs/audit.md") + &page("docs/faults.md");
     for rule in audit::rule_names() {
         let is_listed = |name: &str| manual.contains(&format!("`{name}`"));
         let by_its_twin = rule.strip_prefix("mixed_").is_some_and(|field| is_listed(&format!("odd_{field}")));

@@ -1,6 +1,6 @@
 //! Odd one out, and the false alarms that it must not raise.
 
-use gpucensus_collector::audit::Severity;
+use gpucensus_model::Severity;
 use gpucensus_model::{Field, Labels, MigInstance, memory::MIB};
 
 use super::*;
@@ -43,9 +43,17 @@ fn in_every_field_a_minority_is_a_warning_a_split_is_information_and_too_few_giv
         let (_, edit) = DIFFERENCES.iter().find(|(name, _)| *name == field.name()).expect("a difference to test");
         expect(&fleet(20, 2, edit), &[&format!("warning odd_{field} gpu[001-002]")]);
         expect(&fleet(5, 1, edit), &[&format!("warning odd_{field} gpu001")]);
-        expect(&fleet(20, 10, edit), &[&format!("info mixed_{field} gpu[001-020]")]);
-        expect(&fleet(4, 2, edit), &[&format!("info mixed_{field} gpu[001-004]")]);
-        expect(&fleet(100, 15, edit), &[&format!("info mixed_{field} gpu[001-015]")]);
+        // Where a field has a worse direction, a bad batch is no milder than one bad node.
+        let has_a_worse_way = ["ecc", "pcie_width", "nvlinks_up", "gpu_count"].contains(&&*field.name());
+        for (count, edited, split) in [(20, 10, 20), (4, 2, 4), (100, 15, 15)] {
+            let (kind, last) = if has_a_worse_way { ("warning odd", edited) } else { ("info mixed", split) };
+            expect(&fleet(count, edited, edit), &[&format!("{kind}_{field} gpu[001-{last:03}]")]);
+        }
+        if field.name() == "gpu_count" {
+            // Seven SXM modules need no peers.
+            expect(&fleet(1, 1, edit), &["warning odd_gpu_count gpu001"]);
+            continue;
+        }
         expect(&fleet(20, 20, edit), &[]);
         // A single card that differs is still held against its neighbours.
         if !["pcie_width", "nvlinks_up"].contains(&&*field.name()) {
@@ -59,10 +67,7 @@ fn an_old_driver_is_one_finding_with_all_that_follows_from_it() {
     let mut nodes = h100s(312);
     [16, 202].into_iter().for_each(|node| set_driver(&mut nodes[node], "570.124.06"));
     let finding = &expect(&nodes, &["warning odd_driver gpu[017,203]"]).findings[0];
-    assert_eq!(
-        finding.message,
-        "gpu[017,203] run driver 570.124.06; the other 310 H100 80GB HBM3 nodes run 580.178.04"
-    );
+    assert_eq!(finding.message, "gpu[017,203] run driver 570.124.06; 310 other H100 80GB HBM3 nodes run 580.178.04");
     assert_eq!(
         finding.evidence[1],
         "gpu[017,203]: branch 570 reached its end of life in 2026-02; the installed toolkit 13.0 is newer than this driver"
@@ -114,7 +119,7 @@ fn one_card_of_two_is_short() {
 fn an_unknown_value_is_no_outlier() {
     let forget = |node: &mut Node| {
         *system(node) = System::default();
-        all_specs(node, |spec| *spec = GpuSpec { model: spec.model.clone(), ..GpuSpec::default() });
+        all_specs(node, |spec| *spec = GpuSpec { model: spec.model.clone(), cc: spec.cc, ..GpuSpec::default() });
     };
     let audit = expect_of_one(forget, &[]);
     for rule in ["odd_driver", "odd_vbios", "odd_memory", "odd_mig_layout", "driver_end_of_life", "remap_failed"] {
@@ -188,7 +193,38 @@ fn a_card_in_a_large_minority_is_held_against_its_neighbours() {
 fn two_models_in_a_node_are_information() {
     let other =
         |node: &mut Node| (spec(node, 0).model, spec(node, 0).vbios) = (Some("NVIDIA T400".into()), Some("1".into()));
-    expect_of_one(other, &["info mixed_model gpu002"]);
+    let audit = expect_of_one(other, &["warning odd_gpu_count gpu002", "info mixed_model gpu002"]);
+    assert_eq!(audit.findings[0].message, "gpu002 has 7 SXM modules; a baseboard has 8");
+}
+
+#[test]
+fn the_gpus_of_one_board_differ_in_vbios_by_design() {
+    let k80s = |node: &mut Node| {
+        for (position, gpu) in gpus(node).iter_mut().enumerate() {
+            gpu.serial = Some(format!("board{}", position / 2).into());
+            let spec = Arc::make_mut(&mut gpu.spec);
+            (spec.model, spec.attributes) = (Some("Tesla K80".into()), Default::default());
+            spec.vbios = Some(format!("80.21.1F.00.0{}", 1 + position % 2).into());
+        }
+    };
+    expect(&fleet(1, 1, k80s), &[]);
+    let mut nodes = fleet(20, 20, k80s);
+    spec(&mut nodes[3], 5).vbios = Some("80.21.1B.00.02".into());
+    assert_eq!(expect(&nodes, &["warning odd_vbios gpu004"]).findings[0].gpus.len(), 2);
+}
+
+#[test]
+fn advice_sends_no_node_to_an_older_ended_or_stranding_driver() {
+    let advice = |own: &str, peers: &str, cc: &str| {
+        let mut nodes = fleet(20, 20, |node| set_driver(node, peers));
+        set_driver(&mut nodes[0], own);
+        (spec(&mut nodes[0], 7).model, spec(&mut nodes[0], 7).cc) = (Some("a display card".into()), cc.parse().ok());
+        audit(&nodes).findings.into_iter().find(|finding| finding.rule == "odd_driver").unwrap().advice
+    };
+    assert!(advice("580.65.06", "620.70.10", "8.6").starts_with("Install the peers' driver"));
+    assert!(advice("620.70.10", "580.65.06", "8.6").starts_with("It is ahead"));
+    assert!(advice("550.54.15", "570.26", "8.6").contains("upgrade them all"));
+    assert!(advice("580.65.06", "620.70.10", "6.1").contains("580 is the last"));
 }
 
 #[test]
@@ -201,7 +237,8 @@ fn a_label_splits_peers() {
     expect(&nodes, &["warning odd_driver gpu[002-006]"]);
     let audit = audit_on(TODAY, &nodes, "", "peers_by = 'label.cluster'");
     assert_eq!(lines(&audit), ["warning odd_driver gpu001"]);
-    assert!(audit.findings[0].message.ends_with("5 H100 80GB HBM3 nodes with label.cluster test run 620.70.10"));
+    let message = &audit.findings[0].message;
+    assert!(message.ends_with("5 other H100 80GB HBM3 nodes with label.cluster test run 620.70.10"), "{message}");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpucensus_collector::audit::Severity;
+use gpucensus_model::Severity;
 use gpucensus_model::{NodeStatus, Problem, ProblemCode, Text};
 
 use super::{

@@ -1,7 +1,7 @@
 //! Policy files: rules, expected counts, the list of nodes, waivers, and mistakes.
 
-use gpucensus_collector::audit::{Severity, policy::MAX_BYTES};
-use gpucensus_model::{NodeStatus, Problem, ProblemCode};
+use gpucensus_collector::audit::policy::MAX_BYTES;
+use gpucensus_model::{NodeStatus, Problem, ProblemCode, Severity};
 
 use super::*;
 
@@ -19,7 +19,7 @@ fn a_rule_reports_what_breaks_it_and_not_what_is_unknown() {
     let audit = audit_on(TODAY, &nodes, "", policy);
     assert_eq!((lines(&audit), unchecked(&audit, "power")), (vec!["error power gpu001".into()], "gpu002".into()));
     assert_eq!(audit.findings[0].message, "gpu001: over the power budget");
-    assert_eq!(audit.findings[0].evidence[1], "gpu001: power_limit is 700");
+    assert_eq!(audit.findings[0].evidence[1], "gpu001: `power_limit <= 600` fails: power_limit is 700");
     assert_eq!(found(&nodes, "[[rule]]\nrequire = 'driver >= 595'"), ["warning rule_1 gpu[001-003]"]);
     assert_eq!(found(&nodes, "[[rule]]\nrequire = 'driver = 580'"), [""; 0]);
 }
@@ -101,7 +101,7 @@ fn a_mistake_is_shown_at_its_line() {
         ("[[rule]]\nrequire = 'ecc'\nwere = 'mig'", 3, "unknown field `were`"),
         ("\n[[rule]]\nwhere = 'ecc'", 2, "missing field `require`"),
         ("[[rule]]\nrequire = ' '", 2, "require is empty"),
-        ("[[rule]]\nrequire = 'ecc'\nname = 'gpu_lost'", 3, "already"),
+        (&"[[rule]]\nrequire = 'ecc'\nname = 'gpu_lost'\n".repeat(2), 6, "already"),
         ("[[expect]]\ngpus = -1", 2, "-1"),
         ("\n\nnodes = 'gpu[1-'", 3, "not closed"),
         ("peers_by = 'vbios'", 1, "a GPU's field"),

@@ -1,6 +1,7 @@
 //! Someone brings the dumps that they already have.
 
 mod corpus;
+mod flags;
 mod import;
 mod layouts;
 mod merging;

@@ -78,8 +78,8 @@ fn a_mistake_is_shown_in_place_with_the_form() {
     let page = get("/gpus", &[("filter", "memroy > 8GB")]).expect(400);
     page.saying("value=\"memroy &gt; 8GB\"").saying("did you mean memory?").saying("^^^^^^");
     get("/can-run", &[("memory", "40")]).expect(400).saying("memory: ");
-    get("/node", &[("name", "gpu99")]).expect(404).saying("no node is so named");
-    get("/card", &[("id", "S99")]).expect(404).saying("no such card");
+    get("/node", &[("name", "gpu99")]).expect(404).saying("no node is named gpu99");
+    get("/card", &[("id", "S99")]).expect(404).saying("S99");
     get("/gpus", &[("offset", &u64::MAX.to_string())]).expect(200).saying("past the end");
 }
 
@@ -93,7 +93,7 @@ fn pages_show_the_past_and_what_is_not_known() {
     get("/gpus", &[("filter", "cc >= 9")]).saying("1 GPU could not be judged");
     get("/card", &[("id", "S1-0")]).saying("2 GPUs answer to this").saying("retired");
     get("/node", &[("name", "gpu13")]).saying("could not be read").saying("no driver is loaded");
-    get("/can-run", &[("arch", "sm_90a"), ("at", &before)]).saying("It runs on 7 of 11 GPUs").saying("gpu[1-2]");
+    get("/can-run", &[("arch", "sm_90a"), ("at", &before)]).saying("It runs on 7 of 11 GPUs").saying("gpu1");
 }
 
 #[test]

@@ -54,6 +54,7 @@ fn check(code: Option<u32>) -> Result<(), Failure> {
     Err(match code {
         0 => return Ok(()),
         _ if is(CUresult::CUDA_ERROR_STUB_LIBRARY) => Failure::Stub,
+        _ if is(CUresult::CUDA_ERROR_NOT_INITIALIZED) => Failure::NotInitialized,
         _ if is(CUresult::CUDA_ERROR_NO_DEVICE) => Failure::NoDevice,
         _ if is(CUresult::CUDA_ERROR_NOT_PERMITTED) => Failure::Denied,
         _ if is(CUresult::CUDA_ERROR_SYSTEM_NOT_READY) => Failure::FabricNotReady,
@@ -109,7 +110,9 @@ impl Cuda {
             tell(&Finding::CudaLevel(level));
         }
         started.map_err(|failure| match failure {
-            Failure::Error(_) if lacks_uvm(&order.sysroot.0) || lacks_uvm("/".as_ref()) => Failure::NoUvm,
+            Failure::Error(_) | Failure::NotInitialized if lacks_uvm(&order.sysroot.0) || lacks_uvm("/".as_ref()) => {
+                Failure::NoUvm
+            }
             other => other,
         })?;
         let mut count = 0;

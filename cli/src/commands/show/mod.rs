@@ -2,19 +2,15 @@
 
 mod page;
 
-use anyhow::bail;
-use gpucensus_model::{Change, Field, GpuUuid, Node, Row, filter::condition, limits};
-use gpucensus_proto::{
-    connection::Connection,
-    v1::{self, history_service_client::HistoryServiceClient},
-};
+use gpucensus_model::{Change, Field, Finding, Node, Row};
+use gpucensus_proto::v1::{self, show_response::Part, show_service_client::ShowServiceClient};
 use jiff::Timestamp;
 use serde_json::{Map, Value as Json, json};
 
 use super::{Outcome, listing::AtArgs};
 use crate::{
     output::{self, Format, OutputArgs},
-    source::{self, Fetch, SourceArgs},
+    source::{self, SourceArgs},
 };
 
 #[derive(clap::Args)]
@@ -30,92 +26,68 @@ pub struct Args {
     source: SourceArgs,
 }
 
-enum Found {
-    Node(Node),
-    /// Each with only the cards that were asked for. Two GPUs on one board share a serial.
-    Cards(Vec<Node>),
+#[derive(Default)]
+struct Found {
+    head: v1::ShowHead,
+    /// Whole, each with the positions of the cards that were asked for. Two GPUs on one board share a serial.
+    nodes: Vec<(Node, Vec<u32>)>,
+    /// No node holds the cards any more.
+    departed: bool,
+    findings: Vec<Finding>,
+    history: Vec<Change>,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<Outcome> {
-    let (connection, name) = (args.source.connect().await?, args.name.trim());
-    let (found, mut notes) = find(&connection, name, args.time.at).await?;
-    let mut life = if matches!(found, Found::Cards(_)) { card_history(connection, name).await? } else { Vec::new() };
-    life.retain(|change| args.time.at.is_none_or(|at| change.time <= at));
-    if found.nodes().is_empty() && life.is_empty() {
-        bail!("no node, UUID or serial number is {name:?}; `gpucensus nodes` and `gpucensus gpus` list them");
+    let request = v1::ShowRequest { name: args.name.trim().into(), at: args.time.at.map(Timestamp::as_microsecond) };
+    let mut parts = ShowServiceClient::new(args.source.connect().await?).show(request).await?.into_inner();
+    let mut found = Found::default();
+    while let Some(response) = parts.message().await? {
+        match response.part {
+            Some(Part::Head(head)) => found.head = head,
+            Some(Part::Node(v1::ShownNode { node, cards, departed })) => {
+                found.nodes.push((node.unwrap_or_default().try_into()?, cards));
+                found.departed = departed;
+            }
+            Some(Part::Finding(finding)) => found.findings.push(finding.try_into()?),
+            Some(Part::Change(change)) => found.history.push(change.into()),
+            None => {}
+        }
     }
     match args.output.format {
-        Format::Table => page::print(&found, &life)?,
-        Format::Json => output::print_json(&found.to_json(&life))?,
+        Format::Table => page::print(&found)?,
+        Format::Json => output::print_json(&found.to_json())?,
         Format::Csv => found.print_csv()?,
     }
-    if found.nodes().is_empty() {
-        output::note("no node lists this card any more; only its history is left");
-    }
     args.time.note();
-    // The page itself shows states and problems.
-    notes.sentences.truncate(usize::from(notes.simulated) + usize::from(notes.stale_since.is_some()));
-    source::print_notes(&notes);
+    found.head.notes.iter().for_each(source::print_notes);
     Ok(Outcome::Fine)
 }
 
-/// A node's name wins over a serial number that looks the same. Retired nodes are searched too.
-async fn find(connection: &Connection, name: &str, at: Option<Timestamp>) -> anyhow::Result<(Found, v1::Notes)> {
-    limits::check_text("the name", name, limits::MAX_TEXT)?;
-    let fetch = async |field| {
-        let any_status = "(node_status = retired or node_status != retired)";
-        let filter =
-            source::parse_filter(&format!("{} and {any_status}", condition(&Field::named(field), &name.into())))?;
-        source::fetch_nodes(connection.clone(), &filter, Fetch { at, attributes: true, ..Fetch::default() }).await
-    };
-    if limits::check_node_name(name).is_ok() {
-        let (mut nodes, notes) = fetch("node").await?;
-        if let Some(node) = nodes.pop() {
-            return Ok((Found::Node(node), notes));
-        }
-    }
-    let (nodes, notes) = fetch(if name.parse::<GpuUuid>().is_ok() { "uuid" } else { "serial" }).await?;
-    Ok((Found::Cards(nodes), notes))
-}
-
-async fn card_history(connection: Connection, card: &str) -> anyhow::Result<Vec<Change>> {
-    let request = v1::CardHistoryRequest { card: card.into() };
-    let (mut parts, mut life) =
-        (HistoryServiceClient::new(connection).card_history(request).await?.into_inner(), vec![]);
-    while let Some(part) = parts.message().await? {
-        if part.history_begins.is_some() && life.is_empty() {
-            output::note("the retention setting has removed older history");
-        }
-        life.extend(part.changes.into_iter().map(Change::from));
-    }
-    Ok(life)
-}
-
 impl Found {
-    fn nodes(&self) -> &[Node] {
-        match self {
-            Self::Node(node) => std::slice::from_ref(node),
-            Self::Cards(nodes) => nodes,
-        }
+    /// If it was a node that was asked for.
+    fn node(&self) -> Option<&Node> {
+        self.nodes.first().filter(|_| self.head.is_node).map(|(node, _)| node)
     }
 
     fn rows(&self) -> impl Iterator<Item = Row<'_>> {
-        self.nodes().iter().flat_map(Node::rows)
+        self.nodes
+            .iter()
+            .flat_map(|(node, cards)| cards.iter().map(move |&card| Row { node, gpu: node.gpus.get(card as usize) }))
     }
 
     /// The catalogue, and the labels and attributes that occur here.
     fn fields(&self) -> Vec<Field> {
-        let labels = Field::labels_of(self.nodes().iter().map(|node| &*node.labels));
+        let labels = Field::labels_of(self.nodes.iter().map(|(node, _)| &*node.labels));
         Field::all().chain(labels).chain(Field::attributes_of(self.rows().filter_map(|row| row.gpu))).collect()
     }
 
-    /// `{"gpus": [row]}`; for a node, after its own fields, in which `problems` have their messages; for cards,
-    /// with their `history`.
-    fn to_json(&self, life: &[Change]) -> Json {
+    /// `{"gpus": [row], "findings": [...]}`; for a node, after its own fields, in which `problems` have their messages; for cards,
+    /// with their `history`. Cards that have left are under `departed`, not `gpus`.
+    fn to_json(&self) -> Json {
         let fields = self.fields();
         let entry = |field: &Field, row: Row<'_>| (field.name().into_owned(), json!(field.value(row)));
         let mut object = Map::new();
-        if let Self::Node(node) = self {
+        if let Some(node) = self.node() {
             object
                 .extend(fields.iter().filter(|field| !field.scope().is_of_gpu()).map(|field| entry(field, node.row())));
             object.insert("problems".into(), json!(node.problems));
@@ -124,16 +96,18 @@ impl Found {
             let instances = ("mig_devices".to_owned(), json!(row.gpu.map(|gpu| &gpu.mig_devices)));
             Json::Object(fields.iter().map(|field| entry(field, row)).chain([instances]).collect())
         };
-        object.insert("gpus".into(), self.rows().map(gpu).collect());
-        if let Self::Cards(_) = self {
-            object.insert("history".into(), json!(life));
+        object.insert("gpus".into(), self.rows().filter(|_| !self.departed).map(gpu).collect());
+        object.insert("findings".into(), json!(self.findings));
+        if !self.head.is_node {
+            object.insert("departed".into(), self.rows().filter(|_| self.departed).map(gpu).collect());
+            object.insert("history".into(), json!(self.history));
         }
         Json::Object(object)
     }
 
     fn print_csv(&self) -> anyhow::Result<()> {
         let fields = self.fields();
-        let bare = self.nodes().iter().filter(|node| node.gpus.is_empty()).map(Node::row);
+        let bare = self.node().filter(|node| node.gpus.is_empty()).map(Node::row);
         let rows = self.rows().chain(bare).map(|row| Vec::from_iter(fields.iter().map(|field| field.value(row))));
         output::print_rows(Format::Csv, &fields, rows)
     }

@@ -1,32 +1,33 @@
 //! A node or a card, laid out for people. Unknown properties are left out.
 
-use gpucensus_model::{Change, Field, Kind, Problem, Row, Value, cell_text};
+use gpucensus_model::{Field, Kind, Row, Value, cell_text, fields::*};
 
 use super::Found;
-use crate::output::{self, Column, Format, changes};
+use crate::output::{self, Column, Format, changes, findings};
 
-const GPU_COLUMNS: [&str; 8] = ["index", "model", "cc", "memory", "pci", "serial", "uuid", "state"];
+const GPU_COLUMNS: [Field; 8] = [INDEX, MODEL, CC, MEMORY, PCI, SERIAL, UUID, STATE];
 
-pub fn print(found: &Found, life: &[Change]) -> anyhow::Result<()> {
-    let fields = found.fields();
-    if let Found::Node(node) = found {
+pub fn print(found: &Found) -> anyhow::Result<()> {
+    // The findings tell of the problems, and of much else.
+    let fields: Vec<_> = found.fields().into_iter().filter(|field| *field != PROBLEMS).collect();
+    if let Some(node) = found.node() {
         print_properties(fields.iter().filter(|field| !field.scope().is_of_gpu()), node.row())?;
-        let columns = GPU_COLUMNS.map(Field::named);
-        let gpus = node.rows().map(|row| columns.iter().map(|field| field.value(row)).collect());
-        print_section(&columns, gpus.collect())?;
-        print_mig_instances(node.rows())?;
-        return print_problems(node.problems.iter());
-    }
-    for (position, row) in found.rows().enumerate() {
-        if position > 0 {
-            output::print_line("")?;
+        let gpus = node.rows().map(|row| GPU_COLUMNS.iter().map(|field| field.value(row)).collect());
+        print_section(&GPU_COLUMNS, gpus.collect())?;
+    } else {
+        for (position, row) in found.rows().enumerate() {
+            if position > 0 {
+                output::print_line("")?;
+            }
+            print_properties(fields.iter(), row)?;
         }
-        print_properties(fields.iter(), row)?;
-        print_mig_instances([row].into_iter())?;
-        let slot = row.gpu.and_then(|gpu| gpu.pci);
-        print_problems(row.node.problems.iter().filter(|problem| problem.pci.is_none() || problem.pci == slot))?;
     }
-    print_section(changes::table_columns(), life.iter().map(|change| changes::table_row(change).to_vec()).collect())
+    print_mig_instances(found.rows())?;
+    if !found.findings.is_empty() {
+        output::print_line("")?;
+        findings::print(&found.findings)?;
+    }
+    print_section(changes::table_columns(), found.history.iter().map(|it| changes::table_row(it).to_vec()).collect())
 }
 
 fn print_properties<'a>(fields: impl Iterator<Item = &'a Field>, row: Row<'_>) -> anyhow::Result<()> {
@@ -48,11 +49,6 @@ fn print_mig_instances<'a>(rows: impl Iterator<Item = Row<'a>>) -> anyhow::Resul
     let columns =
         ["index".into(), "mig_profile".into(), Column::new("memory", Kind::Size), "sms".into(), "uuid".into()];
     print_section(columns, instances.collect())
-}
-
-fn print_problems<'a>(problems: impl Iterator<Item = &'a Problem>) -> anyhow::Result<()> {
-    let rows = problems.map(|it| vec![it.code.as_str().into(), it.pci.into(), it.message.as_str().into()]);
-    print_section(["problem", "pci", "message"], rows.collect())
 }
 
 /// A table after an empty line, if it has rows.

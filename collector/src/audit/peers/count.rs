@@ -1,86 +1,111 @@
 //! How many GPUs peers have. A node that is short of cards is a fault; a smaller kind of server is not.
 
-use gpucensus_model::{Field, ProblemCode, counted};
+use std::sync::Arc;
+
+use gpucensus_model::{Field, Node, ProblemCode, Severity, counted};
 
 use super::{
+    Outcome,
     groups::{self, Member},
+    seating::Group,
     vote::{MIN_PEERS, Tally},
     wording,
 };
 use crate::audit::{
-    Severity,
-    case::{Case, Docket, Hit, group},
+    case::{Cases, Cause, Opening, group},
+    hit::Hit,
 };
 
-/// Node names.
-pub type Names<'a> = foldhash::HashSet<&'a str>;
+const RULE: &str = "odd_gpu_count";
+const ADVICE: &str = "Look for the absent cards with lspci, and in the BMC's log.";
 
 /// 5 to 8 GPUs are an 8-GPU server, 3 or 4 a 4-GPU server.
 pub fn server_size(gpus: usize) -> usize {
     gpus.next_power_of_two()
 }
 
-/// Peers here have the same set of models, so that a display card in each node changes nothing. Returns the nodes
-/// that are short of cards. For the nodes in `settled`, a policy says how many there should be.
-pub fn check<'a>(
-    models: &[Vec<Member<'a>>],
-    peers_by: &[Field],
-    settled: &Names<'_>,
-    docket: &mut Docket<'a>,
-) -> Names<'a> {
-    let mut groups = foldhash::HashMap::<_, Vec<_>>::default();
-    for of_node in models {
-        let Some(node) = of_node.first().filter(|main| is_countable(main)).map(|main| main.gpus.node) else { continue };
-        let mut names: Vec<_> = of_node.iter().map(|member| member.model).collect();
-        names.sort_unstable();
-        let count = match of_node.iter().map(|member| member.gpus.gpu_count()).sum() {
-            all if all == node.gpus.len() => all,
-            _ => node.gpus.iter().filter(|gpu| groups::is_compared(gpu)).count(),
-        };
-        groups.entry((names, groups::split(node, peers_by))).or_default().push((count, Hit::whole(node)));
-    }
-    let mut short = Names::default();
-    for ((names, split), votes) in groups.into_iter().filter(|(_, votes)| votes.len() >= MIN_PEERS) {
-        let peers = groups::name(&names.join(" + "), peers_by, &split);
-        let is_open = |hit: &Hit<'a>| !settled.contains(hit.node.name.as_str());
-        let commonest = Tally::new(votes.iter().copied()).camps[0].value;
-        // One card short of the commonest count is the same server, even where that is 1 of 2.
-        let size = |count: usize| server_size(if count + 1 == commonest { commonest } else { count });
-        let mut rest = Vec::new();
-        for votes in group(votes.into_iter().map(|vote| (size(vote.0), vote))).into_values() {
-            let tally = Tally::new(votes);
-            for camp in &tally.camps {
-                match tally.majority().filter(|most| camp.value < most.value && tally.is_small(camp.hits.len())) {
-                    Some(most) => {
-                        short.extend(camp.hits.iter().map(|hit| hit.node.name.as_str()));
-                        let case =
-                            Case::new("odd_gpu_count", Severity::Warning, camp.hits.iter().copied().filter(is_open));
-                        docket.file(word_short(case, camp.value, most.value, most.hits.len(), tally.voters, &peers));
-                    }
-                    None => rest.extend(camp.hits.iter().copied().filter(is_open).map(|hit| (camp.value, hit))),
-                }
-            }
-        }
-        let rest = Tally::new(rest);
-        if rest.camps.len() > 1 {
-            let camps = rest.camps.iter().map(|camp| (counted(camp.value, "GPU"), camp.hits.as_slice()));
-            docket.file(wording::split("mixed_gpu_count", &peers, "size", camps, rest.majority().is_some()));
-        }
-    }
-    short
+/// A node whose count of GPUs says something.
+pub struct Server<'a> {
+    /// Peers here have the same set of models, so that a display card in each node changes nothing.
+    pub models: Vec<&'a str>,
+    pub gpus: usize,
+    /// The number of its SXM modules, if no baseboard has that many.
+    pub short_board: Option<usize>,
 }
 
-/// Where a card is sick or the look failed, that is the finding, and the count says nothing more.
-fn is_countable(member: &Member<'_>) -> bool {
-    !member.has_sick && member.gpus.node.problems.iter().all(|problem| problem.is(ProblemCode::IdentityConflict))
+impl<'a> Server<'a> {
+    /// `None` where a card is sick or the look failed: that is the finding, and the count says nothing more.
+    pub fn of(members: &[Member<'a>]) -> Option<Self> {
+        let main = members.first()?;
+        let node = main.gpus.node;
+        if main.has_sick || node.problems.iter().any(|problem| !problem.is(ProblemCode::IdentityConflict)) {
+            return None;
+        }
+        let mut models: Vec<_> = members.iter().map(|member| member.model).collect();
+        models.sort_unstable();
+        let gpus = node.gpus.iter().filter(|gpu| groups::is_compared(gpu)).count();
+        Some(Self { models, gpus, short_board: short_board(main) })
+    }
 }
 
-fn word_short<'a>(case: Case<'a>, found: usize, usual: usize, agreeing: usize, voters: usize, peers: &str) -> Case<'a> {
-    let peers = peers.to_owned();
-    case.facts([format!("{agreeing} of {voters} {peers} of this size have {usual} GPUs")])
-        .message(move |subject| {
-            let others = wording::others(subject, agreeing, voters);
-            format!("{} {}; {others} {peers} of this size have {usual}", subject.has(), counted(found, "GPU"))
-        })
-        .advice("Look for the absent cards with lspci, and in the BMC's log.")
+/// Baseboards have 4, 8 or 16 modules, and guests get 1 or 2 of them. IBM's AC922 has six V100s.
+fn short_board(member: &Member<'_>) -> Option<usize> {
+    const SXM_WITHOUT_THE_WORD: [&str; 6] = ["H100 80GB HBM3", "H200", "H20", "H800", "B200", "B300"];
+    let (model, modules) = (member.model, member.gpus.gpu_count());
+    let is_a_board = modules.is_power_of_two() || (modules == 6 && model.contains("V100"));
+    (!is_a_board && (model.contains("SXM") || SXM_WITHOUT_THE_WORD.contains(&model))).then_some(modules)
+}
+
+pub fn check(servers: &Group, nodes: &[Arc<Node>], peers_by: &[Field]) -> Outcome {
+    let hits = servers.numbers.iter().enumerate().map(|(seat, &number)| Hit::new(&nodes[number as usize], seat));
+    let all: Vec<_> = hits.filter_map(|hit| Some((Server::of(&groups::by_model(hit))?, hit))).collect();
+    let Some((first, example)) = all.first() else { return Outcome::default() };
+    let peers = groups::name(&first.models.join(" + "), peers_by, &groups::split(example.node, peers_by));
+    let is_open = |hit: &Hit<'_>| !servers.seats[hit.mark.number as usize].is_counted;
+    let (mut cases, mut short) = (Cases::default(), vec![false; all.len()]);
+
+    for (cause, hits) in short_of_peers(all.iter().map(|(server, hit)| (server.gpus, *hit)).collect(), &peers) {
+        hits.iter().for_each(|hit| short[hit.mark.number as usize] = true);
+        cases.add(cause.on(hits.into_iter().filter(is_open)));
+    }
+    let unexplained = all.iter().zip(&short).filter(|(_, is_short)| !**is_short);
+    for (gpus, hits) in group(unexplained.filter_map(|((server, hit), _)| Some((server.short_board?, *hit)))) {
+        hits.iter().for_each(|hit| short[hit.mark.number as usize] = true);
+        let message = format!("{}; a baseboard has {}", counted(gpus, "SXM module"), server_size(gpus));
+        let cause = Cause::new(RULE, Severity::Warning, Opening::HAS, message).advice(ADVICE);
+        cases.add(cause.on(hits.into_iter().filter(is_open)));
+    }
+
+    let rest = all.iter().zip(&short).filter(|((_, hit), is_short)| !**is_short && is_open(hit));
+    let rest = Tally::new(rest.map(|((server, hit), _)| (server.gpus, *hit)));
+    if all.len() >= MIN_PEERS && rest.camps.len() > 1 {
+        let camps = rest.camps.iter().map(|camp| (counted(camp.value, "GPU"), camp.hits.as_slice()));
+        cases.add(wording::split("mixed_gpu_count", &peers, "size", camps, rest.majority().is_some()));
+    }
+    let short = (0..).zip(short).filter(|&(_, is_short)| is_short).map(|(seat, _)| seat).collect();
+    Outcome { cases: cases.into(), short, usual_drivers: Vec::new() }
+}
+
+/// Among servers of one size, those with fewer cards than the largest camp, however many they are.
+fn short_of_peers<'a>(votes: Vec<(usize, Hit<'a>)>, peers: &str) -> Vec<(Cause, Vec<Hit<'a>>)> {
+    let all = Tally::new(votes.iter().copied());
+    // 1 and 2 are both sizes of server, so a single card is one short only where that is rare.
+    let singles = votes.iter().filter(|vote| vote.0 == 1).count();
+    let single_is_short = all.majority().is_some_and(|most| most.value == 2) && all.is_small(singles);
+    let size = |gpus: usize| if gpus == 1 && single_is_short { 2 } else { server_size(gpus) };
+
+    let mut found = Vec::new();
+    for votes in group(votes.into_iter().map(|vote| (size(vote.0), vote))).into_values() {
+        let Tally { camps, voters } = Tally::new(votes);
+        let (agreeing, usual) = camps.iter().map(|camp| (camp.hits.len(), camp.value)).max().unwrap_or_default();
+        for camp in camps.into_iter().filter(|camp| voters >= MIN_PEERS && camp.value < usual) {
+            let message = format!("{}; {agreeing} other {peers} of this size have {usual}", counted(camp.value, "GPU"));
+            let fact = format!("{agreeing} of {voters} {peers} of this size have {usual} GPUs");
+            found.push((
+                Cause::new(RULE, Severity::Warning, Opening::HAS, message).facts([fact]).advice(ADVICE),
+                camp.hits,
+            ));
+        }
+    }
+    found
 }

@@ -4,7 +4,8 @@ use std::{cmp::Reverse, sync::Arc};
 
 use gpucensus_model::{Field, Gpu, GpuSpec, GpuState, Node, Value};
 
-use crate::audit::{case::Hit, rules::state::is_sick};
+use super::seating::Group;
+use crate::audit::hit::Hit;
 
 /// The nodes that have one model, and agree on the fields that split peers.
 pub struct Peers<'a> {
@@ -40,10 +41,11 @@ pub fn is_compared(gpu: &Gpu) -> bool {
 }
 
 /// The node's working NVIDIA GPUs by model, the most numerous first.
-pub fn by_model(node: &Node) -> Vec<Member<'_>> {
+pub fn by_model(whole: Hit<'_>) -> Vec<Member<'_>> {
+    let (node, is_sick) = (whole.node, |gpu: &Gpu| gpu.state != GpuState::Ok);
     let (has_sick, has_mig) = (node.gpus.iter().any(is_sick), node.gpus.iter().any(|gpu| gpu.spec.mig == Some(true)));
     let mut members: Vec<Member<'_>> = Vec::with_capacity(1);
-    let mut rest = Hit::gpus_of(node, is_compared);
+    let mut rest = whole.gpus_where(is_compared);
     while let Some((hit, first)) = rest.and_then(|hit| Some((hit, hit.gpus().next()?))) {
         let shares_spec = |gpu: &Gpu| Arc::ptr_eq(&gpu.spec, &first.spec);
         let is_alike = |gpu: &Gpu| shares_spec(gpu) || model(gpu) == model(first);
@@ -71,10 +73,14 @@ pub fn name(model: &str, peers_by: &[Field], split: &[Value<'_>]) -> String {
     format!("{model} nodes{}", peers_by.iter().zip(split).map(condition).collect::<Vec<_>>().join(" and"))
 }
 
-pub fn peers<'a>(models: &[Vec<Member<'a>>], peers_by: &[Field]) -> Vec<Peers<'a>> {
-    let mut groups = foldhash::HashMap::<_, Vec<_>>::default();
-    for &member in models.iter().flatten() {
-        groups.entry((member.model, split(member.gpus.node, peers_by))).or_default().push(member);
+impl<'a> Peers<'a> {
+    /// The members are numbered by their position in `group`.
+    pub fn new(group: &Group, nodes: &'a [Arc<Node>], peers_by: &[Field]) -> Self {
+        let seats = group.numbers.iter().zip(&group.seats).enumerate();
+        let member = |(position, (&number, seat)): (usize, (&u32, &super::seating::Seat))| {
+            by_model(Hit::new(&nodes[number as usize], position))[usize::from(seat.model)]
+        };
+        let members: Vec<_> = seats.map(member).collect();
+        Self { name: name(members[0].model, peers_by, &split(members[0].gpus.node, peers_by)), members }
     }
-    groups.into_iter().map(|((model, split), members)| Peers { name: name(model, peers_by, &split), members }).collect()
 }

@@ -2,130 +2,143 @@
 
 mod compare;
 mod count;
+mod field;
 mod groups;
+mod seating;
 mod sizes;
 mod traits;
 mod vote;
 mod wording;
 
-use gpucensus_model::{Field, Gpu, Kind, Node, Value};
+use std::{cell::LazyCell, mem, sync::Arc};
+
+use foldhash::{HashMap, HashSet, quality::RandomState};
+use gpucensus_model::{DriverVersion, Field, Gpu, Node, Severity, fields};
 use jiff::civil::Date;
 
-pub use self::count::Names;
+pub use self::seating::Seating;
 use self::{
-    compare::Reader,
     groups::{Member, Peers},
-    sizes::Sizes,
-    traits::Given,
-    vote::{MIN_PEERS, TOO_FEW},
-    wording::Topic,
+    seating::{Digest, Group, Kind},
+    traits::Traits,
 };
 use super::{
-    Severity,
-    case::{Case, Docket, Hit, NOT_REPORTED},
+    case::{Cases, Cause, Gap, Opening},
+    hit::Hit,
     rules::software::UsualDrivers,
+    survey::{Numbering, Part},
 };
+
+pub const MIXED_MODEL: &str = "mixed_model";
 
 pub fn fields() -> impl Iterator<Item = Field> {
     Field::all().filter(Field::peers_should_agree)
 }
 
-/// For the nodes in `counted`, a policy says how many GPUs there should be.
-pub fn check<'a>(
-    nodes: &[&'a Node],
-    peers_by: &[Field],
-    counted: &Names<'_>,
-    day: Date,
-    docket: &mut Docket<'a>,
-) -> UsualDrivers<'a> {
-    let models: Vec<_> = nodes.iter().map(|node| groups::by_model(node)).collect();
-    let has_others = |(node, members): &(&&Node, &Vec<Member<'_>>)| {
-        members.iter().map(|member| member.gpus.gpu_count()).sum::<usize>() < node.gpus.len()
-    };
-    let is_nameless = |gpu: &Gpu| groups::is_compared(gpu) && groups::model(gpu).is_none();
-    let nameless = nodes.iter().zip(&models).filter(has_others).filter_map(|(node, _)| Hit::gpus_of(node, is_nameless));
-    docket.cannot_check("odd_*", "the model is unknown", nameless);
-    docket.file(mixed_models(&models));
-    let short = count::check(&models, peers_by, counted, docket);
-
-    let fields: Vec<_> = fields().filter(|field| field.name() != "gpu_count").collect();
-    let mut audit = FieldAudit { short, day, usual_drivers: UsualDrivers::default(), docket };
-    for peers in groups::peers(&models, peers_by) {
-        if peers.members.len() < MIN_PEERS {
-            audit.docket.cannot_check("odd_*", TOO_FEW, peers.members.iter().map(|member| member.gpus));
-        }
-        fields.iter().for_each(|field| audit.compare(field, &peers));
-    }
-    audit.usual_drivers
+/// The comparisons of the last audit, each with the digest of all that it read.
+pub struct Comparisons {
+    /// All but `gpu_count`, which has rules of its own.
+    fields: Vec<(Field, Traits)>,
+    hasher: RandomState,
+    /// By group, and by position in `fields`.
+    known: HashMap<(Digest, usize), (Digest, Outcome)>,
 }
 
-fn mixed_models<'a>(models: &[Vec<Member<'a>>]) -> Case<'a> {
-    let hits = models.iter().filter(|of_node| of_node.len() > 1).map(|of_node| Hit::whole(of_node[0].gpus.node));
-    Case::new("mixed_model", Severity::Info, hits)
-        .message(|subject| format!("{} GPUs of more than one model", subject.has()))
-        .detail(|hit| {
-            let models = groups::by_model(hit.node).into_iter();
-            models
+/// What one comparison found. Nodes are numbered by their position in the group.
+#[derive(Clone, Default)]
+struct Outcome {
+    cases: Arc<Cases>,
+    /// Nodes with fewer GPUs than their peers.
+    short: Vec<u32>,
+    usual_drivers: Vec<(u32, DriverVersion)>,
+}
+
+impl Default for Comparisons {
+    fn default() -> Self {
+        let compared = fields().filter(|field| *field != fields::GPU_COUNT);
+        let fields = compared.map(|field| (field.clone(), traits::of(&field))).collect();
+        Self { fields, hasher: RandomState::default(), known: HashMap::default() }
+    }
+}
+
+impl Comparisons {
+    /// Finds the groups of one page's nodes, and judges what needs no peers. For the nodes in `counted`, a policy says
+    /// how many GPUs there should be.
+    pub fn seat(&self, nodes: &[Hit<'_>], peers_by: &[Field], counted: &[u32], cases: &mut Cases) -> Seating {
+        let (mut seating, mut mixed, mut nameless) = (Seating::default(), Vec::new(), Vec::new());
+        for &node in nodes {
+            let members = groups::by_model(node);
+            mixed.extend((members.len() > 1).then_some(node));
+            if members.iter().map(|member| member.gpus.gpu_count()).sum::<usize>() < node.node.gpus.len() {
+                nameless.extend(node.gpus_where(|gpu: &Gpu| groups::is_compared(gpu) && groups::model(gpu).is_none()));
+            }
+            seating.add(self, &members, peers_by, counted.contains(&node.mark.number));
+        }
+        cases.cannot_check(against_peers("the model is unknown"), nameless);
+        let models = |hit: Hit<'_>| {
+            let members = groups::by_model(hit).into_iter();
+            members
                 .map(|member| format!("{} x {}", member.gpus.gpu_count(), member.model))
                 .collect::<Vec<_>>()
                 .join(", ")
-        })
-        .advice("If this is meant, do nothing. Otherwise a card was replaced with the wrong model.")
-}
-
-struct FieldAudit<'a, 'd> {
-    /// Nodes with fewer GPUs than their peers.
-    short: Names<'a>,
-    day: Date,
-    usual_drivers: UsualDrivers<'a>,
-    docket: &'d mut Docket<'a>,
-}
-
-impl<'a> FieldAudit<'a, '_> {
-    fn compare(&mut self, field: &Field, peers: &Peers<'a>) {
-        let traits = traits::of(field);
-        let reader = Reader { field, traits, sizes: (field.kind() == Kind::Size).then(|| Sizes::among(peers)) };
-        let rule = format!("odd_{field}");
-        let (mut votes, mut unknown) = (foldhash::HashMap::<_, Vec<_>>::default(), Vec::new());
-        for member in peers.members.iter().filter(|member| member.is_main || field.scope().is_of_gpu()) {
-            let hit = member.gpus;
-            let Some(given) = self.given(traits.given, member) else { continue };
-            match reader.reading(member) {
-                Some(reading) => votes.entry(given).or_default().push((reading, hit)),
-                None => unknown.extend(hit.narrowed(|gpu| !(traits.is_explained)(gpu))),
-            }
-        }
-        self.docket.cannot_check(&rule, NOT_REPORTED, unknown);
-
-        let is_divided = votes.len() > 1;
-        for (given, votes) in votes {
-            // A node with a rare driver has its finding already, and a small group its note.
-            if votes.len() < MIN_PEERS && peers.members.len() >= MIN_PEERS && traits.given != Given::Driver {
-                self.docket.cannot_check(&rule, TOO_FEW, votes.iter().map(|vote| vote.1));
-            }
-            let comparison = reader.compare(votes);
-            for (oddity, hits) in &comparison.odd {
-                if let Value::Driver(usual) = oddity.usual {
-                    self.usual_drivers.extend(hits.iter().map(|hit| (hit.node.name.as_str(), usual)));
-                }
-            }
-            let peers = match given {
-                Value::Driver(driver) if is_divided => format!("{} on driver {driver}", peers.name),
-                Value::Integer(_) if is_divided => format!("{} of this size", peers.name),
-                _ => peers.name.clone(),
-            };
-            Topic { field, traits, peers, day: self.day }.file(comparison, self.docket);
-        }
+        };
+        cases.add(
+            Cause::new(MIXED_MODEL, Severity::Info, Opening::HAS, "GPUs of more than one model")
+                .advice("If this is meant, do nothing. Otherwise a card was replaced with the wrong model.")
+                .on(mixed)
+                .detail(models),
+        );
+        seating
     }
 
-    /// `None` if the node is not to be compared.
-    fn given(&self, given: Given, member: &Member<'_>) -> Option<Value<'static>> {
-        let node = member.gpus.node;
-        match given {
-            Given::Nothing => Some(Value::Null),
-            Given::Driver => Some(node.system.driver.into()),
-            Given::WholeServer if member.has_sick || member.has_mig || self.short.contains(node.name.as_str()) => None,
-            Given::ServerSize | Given::WholeServer => Some(count::server_size(member.installed).into()),
+    /// Adds a part for each group and field. Each seating comes with the number of its page's first node.
+    pub fn compare<'s>(
+        &mut self,
+        seatings: impl Iterator<Item = (u32, &'s Seating)>,
+        nodes: &[Arc<Node>],
+        peers_by: &[Field],
+        day: Date,
+        parts: &mut Vec<Part>,
+    ) -> UsualDrivers {
+        let (mut last, groups) = (mem::take(&mut self.known), seating::groups(seatings));
+        let mut recall = |group: &Group, position, digest, compare: &dyn Fn() -> Outcome| {
+            let key = (group.key, position);
+            let kept = last.remove(&key).filter(|(read, _)| *read == digest);
+            let outcome = kept.map_or_else(compare, |(_, outcome)| outcome);
+            self.known.insert(key, (digest, outcome.clone()));
+            let numbering = Numbering::Listed(Arc::clone(&group.numbers));
+            parts.push(Part { cases: Arc::clone(&outcome.cases), numbering });
+            outcome
+        };
+        let (mut short, mut usual_drivers) = (HashSet::default(), UsualDrivers::default());
+        for group in groups.iter().filter(|group| group.kind == Kind::Servers) {
+            let outcome = recall(group, 0, group.digests[0], &|| count::check(group, nodes, peers_by));
+            short.extend(outcome.short.iter().map(|&seat| group.numbers[seat as usize]));
         }
+        for group in groups.iter().filter(|group| group.kind == Kind::Models) {
+            let is_short = |seat: &u32| short.contains(&group.numbers[*seat as usize]);
+            let short: Vec<_> = (0..group.numbers.len() as u32).filter(is_short).collect();
+            let peers = LazyCell::new(|| Peers::new(group, nodes, peers_by));
+            for (position, (field, traits)) in self.fields.iter().enumerate() {
+                let digest = if traits.given == traits::Given::WholeServer {
+                    seating::digest(&self.hasher, (group.digests[position], &short))
+                } else {
+                    group.digests[position]
+                };
+                let outcome = recall(group, position, digest, &|| field::check(field, *traits, &peers, &short, day));
+                let in_fleet = |&(seat, driver): &(u32, _)| (group.numbers[seat as usize], driver);
+                usual_drivers.extend(outcome.usual_drivers.iter().map(in_fleet));
+            }
+        }
+        usual_drivers
     }
+}
+
+/// No field could be compared.
+fn against_peers(reason: &'static str) -> Gap {
+    Gap { reason, rule: "odd_*".into(), subject: "for differences from peers".into() }
+}
+
+fn compares(field: &Field, member: &Member<'_>) -> bool {
+    member.is_main || field.scope().is_of_gpu()
 }

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, hash::Hash};
 
-use crate::audit::case::Hit;
+use crate::audit::hit::Hit;
 
 /// Fewer nodes than this give no verdict.
 pub const MIN_PEERS: usize = 4;

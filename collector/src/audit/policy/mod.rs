@@ -3,10 +3,10 @@
 pub(super) mod check;
 mod parse;
 
-use gpucensus_model::{Field, Text, filter::Filter};
-pub use parse::{MAX_BYTES, PolicyError, parse_peers_by};
+use std::sync::Arc;
 
-use super::{Severity, Waived};
+use gpucensus_model::{Field, Node, Severity, Text, Waived, filter::Filter};
+pub use parse::{MAX_BYTES, PolicyError, parse_peers_by};
 
 /// The default expects nothing.
 #[derive(Debug, Clone, Default)]
@@ -25,7 +25,7 @@ pub(super) struct Rule {
     pub line: usize,
     pub name: Text,
     pub scope: Filter,
-    pub require: Filter,
+    pub require: Arc<Filter>,
     pub severity: Severity,
     pub message: Option<String>,
     pub advice: Option<String>,
@@ -45,4 +45,11 @@ pub(super) struct Waiver {
     /// `None` for every node.
     pub nodes: Option<foldhash::HashSet<Text>>,
     pub terms: Waived,
+}
+
+impl Waiver {
+    /// `None` stands for the policy itself.
+    pub fn covers(&self, node: Option<&Node>) -> bool {
+        self.nodes.as_ref().is_none_or(|names| node.is_some_and(|node| names.contains(&node.name)))
+    }
 }

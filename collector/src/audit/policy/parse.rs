@@ -3,7 +3,7 @@
 use std::{fmt::Display, ops::Range};
 
 use gpucensus_model::{
-    Field, Text,
+    Field, Severity, Text, Waived,
     filter::{Filter, Predicate},
     hostlist, limits, natural, printable,
 };
@@ -12,7 +12,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::{ExpectedCount, Policy, Rule, Waiver};
-use crate::audit::{Severity, Waived, rule_names};
+use crate::audit::rule_names;
 
 pub const MAX_BYTES: usize = 1 << 20;
 /// Rules and expected counts together.
@@ -147,12 +147,14 @@ impl Reader<'_> {
             policy.peers_by = parse_peers_by(&names.get_ref().joined()).map_err(|why| self.error(names.span(), why))?;
         }
         policy.nodes = file.nodes.map(|list| self.hosts(&list)).transpose()?;
-        let mut known = rule_names();
+        // A rule may share its name with a built-in one, since any release may add more of those.
+        let mut known = Vec::new();
         for (position, entry) in file.rule.iter().enumerate() {
             let rule = self.rule(position + 1, entry, &known)?;
             known.push(rule.name.clone());
             policy.rules.push(rule);
         }
+        known.extend(rule_names());
         for entry in &file.expect {
             let scope = self.scope(&entry.get_ref().r#where)?;
             policy.counts.push(ExpectedCount {
@@ -186,7 +188,7 @@ impl Reader<'_> {
             name,
             severity: severity.transpose()?.unwrap_or(Severity::Warning),
             scope: self.scope(&entry.r#where)?,
-            require: self.filter(&entry.require)?,
+            require: self.filter(&entry.require)?.into(),
             message: entry.message.as_ref().map(|text| self.words("message", text)).transpose()?,
             advice: entry.advice.as_ref().map(|text| self.words("advice", text)).transpose()?,
         })

@@ -1,43 +1,30 @@
 //! One UUID on several nodes: a cloned image, a dump imported under two names, or a card that moved.
 
-use std::collections::BTreeMap;
-
-use gpucensus_model::{Gpu, GpuState, GpuUuid, Node};
+use gpucensus_model::{GpuState, Severity};
 
 use crate::audit::{
-    Severity,
-    case::{Case, Docket, Hit, Subject, listed},
+    case::{Cases, Cause, Opening, group, listed, subject_of},
+    hit::Hit,
 };
 
-pub fn check<'a>(nodes: &[&'a Node], docket: &mut Docket<'a>) {
-    let hits: Vec<_> =
-        nodes.iter().filter_map(|node| Hit::gpus_of(node, |gpu| gpu.duplicate && is_here(gpu))).collect();
-    if hits.is_empty() {
-        return;
-    }
-    let holders = holders(nodes, &hits);
-    docket.file(
-        Case::new("duplicate_uuid", Severity::Error, hits)
-            .message(|subject| format!("{} with a UUID that another node lists too", subject.has_gpus()))
-            .detail(move |hit| listed(hit.gpus().filter_map(|gpu| holders.get(&gpu.uuid?))))
+pub const DUPLICATE: &str = "duplicate_uuid";
+
+/// The node's cards that the ledger has flagged.
+pub fn duplicates(node: Hit<'_>) -> Option<Hit<'_>> {
+    node.gpus_where(|gpu| gpu.duplicate && gpu.state != GpuState::Missing)
+}
+
+/// `hits` are the [`duplicates`] of the whole fleet.
+pub fn check(hits: Vec<Hit<'_>>, cases: &mut Cases) {
+    let holders = group(hits.iter().flat_map(|&hit| hit.gpus().filter_map(move |gpu| Some((gpu.uuid?, hit)))));
+    let holders: foldhash::HashMap<_, _> =
+        holders.into_iter().map(|(uuid, holders)| (uuid, format!("listed by {}", subject_of(&holders)))).collect();
+    cases.add(
+        Cause::new(DUPLICATE, Severity::Error, Opening::HasGpus, "with a UUID that another node lists too")
             .advice(
                 "These cards may be counted twice. Retire the name that is out of date with `gpucensus node retire`.",
-            ),
+            )
+            .on(hits)
+            .detail(move |hit| listed(hit.gpus().filter_map(|gpu| holders.get(&gpu.uuid?)))),
     );
-}
-
-fn is_here(gpu: &Gpu) -> bool {
-    gpu.state != GpuState::Missing
-}
-
-/// Says, for each UUID of `hits`, which nodes list it.
-fn holders<'a>(nodes: &[&'a Node], hits: &[Hit<'a>]) -> BTreeMap<GpuUuid, String> {
-    let uuids = hits.iter().flat_map(|hit| hit.gpus()).filter_map(|gpu| gpu.uuid);
-    let mut holders: foldhash::HashMap<_, Vec<Hit<'a>>> = uuids.map(|uuid| (uuid, Vec::new())).collect();
-    for node in nodes {
-        for uuid in node.gpus.iter().filter(|gpu| is_here(gpu)).filter_map(|gpu| gpu.uuid) {
-            holders.entry(uuid).and_modify(|holders| holders.push(Hit::whole(node)));
-        }
-    }
-    holders.into_iter().map(|(uuid, holders)| (uuid, format!("listed by {}", Subject::of_hits(&holders)))).collect()
 }

@@ -1,70 +1,97 @@
-//! Drivers past their end of life, and toolkits that the driver cannot run.
+//! Drivers past their end of life, and toolkits that the driver cannot run. The advice names only branches that are
+//! newer, supported, and able to drive all of the node's cards.
+
+use std::sync::Arc;
 
 use gpucensus_model::{
-    CudaVersion, DriverVersion, Gpu, GpuState, Node,
-    drivers::{BRANCHES, Branch, FACTS_DATE, Support},
+    CudaVersion, DriverVersion, Gpu, GpuState, Node, Severity,
+    drivers::{self, BRANCHES, Branch, Compatibility, FACTS_DATE, Support},
 };
 use jiff::civil::Date;
 
 use crate::audit::{
-    Severity,
-    case::{Case, Docket, Hit, NOT_REPORTED, group},
+    case::{Case, Cases, Cause, Gap, Opening, group},
+    hit::Hit,
 };
 
 pub const END_OF_LIFE: &str = "driver_end_of_life";
 pub const TOOLKIT: &str = "toolkit_too_new";
 
-/// For each node that is reported as `odd_driver`, by name, the driver that its peers run.
-pub type UsualDrivers<'a> = foldhash::HashMap<&'a str, DriverVersion>;
+/// For each node that `odd_driver` sends to its peers' driver, by its number in the fleet, that driver.
+pub type UsualDrivers = foldhash::HashMap<u32, DriverVersion>;
+
+pub fn check(nodes: &[Hit<'_>], day: Date, cases: &mut Cases) {
+    let (mut ended, mut too_new) = (Vec::new(), Vec::new());
+    let (mut no_driver, mut no_date, mut no_toolkits) = (Vec::new(), Vec::new(), Vec::new());
+    for &hit in nodes.iter().filter(|hit| cards(hit.node).next().is_some()) {
+        let (system, last) = (&hit.node.system, last_branch(hit.node));
+        let branch = system.driver.and_then(DriverVersion::facts);
+        match branch.and_then(|branch| Some((branch, has_ended(branch, day)?))) {
+            Some((branch, true)) => ended.push(((branch.number, last), hit)),
+            Some((_, false)) => {}
+            None if system.driver.is_none() => no_driver.push(hit),
+            None => no_date.push(hit),
+        }
+        match (newer_toolkit(hit.node), system.cuda) {
+            (Some(toolkit), Some(level)) => too_new.push(((toolkit, level, last), hit)),
+            (_, level) if level.is_none() || system.toolkits.is_none() => no_toolkits.push(hit),
+            _ => {}
+        }
+    }
+    for ((number, last), hits) in group(ended) {
+        if let Some(branch) = Branch::find(number) {
+            cases.add(end_of_life(branch, last, day).on(hits));
+        }
+    }
+    for ((toolkit, level, last), hits) in group(too_new) {
+        cases.add(toolkit_too_new(toolkit, level, last, day).on(hits));
+    }
+    cases.not_reported(END_OF_LIFE, "the driver", &no_driver);
+    cases.not_reported(TOOLKIT, "installed toolkits", &no_toolkits);
+    let reason = "this release of gpucensus has no date for its branch";
+    cases.cannot_check(Gap { reason, rule: END_OF_LIFE.into(), subject: "the driver's end of life".into() }, no_date);
+}
 
 /// A fault that the peers' driver would mend is left to `odd_driver`, which mentions it.
-pub fn check<'a>(nodes: &[&'a Node], usual: &UsualDrivers<'_>, day: Date, docket: &mut Docket<'a>) {
-    let (mut ended, mut too_new) = (Vec::new(), Vec::new());
-    for &node in nodes.iter().filter(|node| cards(node).next().is_some()) {
-        let hit = Hit::whole(node);
-        let usual = usual.get(node.name.as_str()).and_then(|driver| driver.facts());
-        match node.system.driver.map(|driver| driver.facts().and_then(|branch| Some((branch, has_ended(branch, day)?))))
-        {
-            None => docket.cannot_check(END_OF_LIFE, NOT_REPORTED, [hit]),
-            Some(None) => docket.cannot_check(END_OF_LIFE, "the table of driver branches has no date for it", [hit]),
-            Some(Some((branch, true))) if usual.is_none_or(|usual| !usual.is_supported_on(day)) => {
-                ended.push(((branch.number, can_upgrade(node, day)), hit));
-            }
-            Some(Some(_)) => {}
-        }
-        match (&node.system.toolkits, node.system.cuda) {
-            (Some(toolkits), Some(level)) => {
-                let unmended = |toolkit: &CudaVersion| usual.is_none_or(|usual| usual.cuda < *toolkit);
-                too_new.extend(newer_toolkit(toolkits, level).filter(unmended).map(|toolkit| ((toolkit, level), hit)));
-            }
-            _ => docket.cannot_check(TOOLKIT, NOT_REPORTED, [hit]),
-        }
+pub fn leave_to_odd_driver(cases: &mut Vec<Case>, usual: &UsualDrivers, nodes: &[Arc<Node>], day: Date) {
+    if usual.is_empty() {
+        return;
     }
-    for ((number, can_upgrade), hits) in group(ended) {
-        Branch::find(number).into_iter().for_each(|branch| docket.file(end_of_life(branch, can_upgrade, day, &hits)));
-    }
-    for ((toolkit, level), hits) in group(too_new) {
-        docket.file(toolkit_too_new(toolkit, level, hits));
-    }
+    cases.retain_mut(|Case { cause, marks, .. }| {
+        let is_mended_by: fn(&Branch, &Node, Date) -> bool = match cause.rule.as_str() {
+            END_OF_LIFE => |branch, _, day| branch.is_supported_on(day),
+            TOOLKIT => |branch, node, _| Some(branch.cuda) >= newer_toolkit(node),
+            _ => return true,
+        };
+        marks.retain(|mark| {
+            let branch = usual.get(&mark.number).and_then(|driver| driver.facts());
+            !branch.is_some_and(|branch| is_mended_by(branch, &nodes[mark.number as usize], day))
+        });
+        !marks.is_empty()
+    });
 }
 
 /// What follows from the driver of `node`, in words.
 pub fn consequences(node: &Node, day: Date) -> impl Iterator<Item = String> {
-    let system = &node.system;
-    let ended = system.driver.and_then(DriverVersion::facts).filter(|branch| has_ended(branch, day) == Some(true));
+    let ended = node.system.driver.and_then(DriverVersion::facts).filter(|branch| has_ended(branch, day) == Some(true));
     let toolkit =
-        system.toolkits.as_ref().zip(system.cuda).and_then(|(toolkits, level)| newer_toolkit(toolkits, level));
-    let toolkit = toolkit.map(|toolkit| format!("the installed toolkit {toolkit} is newer than this driver"));
+        newer_toolkit(node).map(|toolkit| format!("the installed toolkit {toolkit} is newer than this driver"));
     ended.map(when_ended).into_iter().chain(toolkit)
+}
+
+/// The last branch that drives all of the node's cards; `None` while every one is still supported.
+pub fn last_branch(node: &Node) -> Option<u16> {
+    cards(node).filter_map(|gpu| gpu.spec.cc?.facts()?.last_driver).min()
 }
 
 /// The cards that NVIDIA's driver branches serve. A Jetson's driver comes with the board's own Linux.
 fn cards(node: &Node) -> impl Iterator<Item = &Gpu> {
     let is_tegra = |gpu: &Gpu| gpu.spec.cc.and_then(|cc| cc.facts()).is_some_and(|facts| facts.tegra);
-    node.gpus.iter().filter(move |gpu| gpu.state != GpuState::Missing && gpu.spec.is_nvidia() && !is_tegra(gpu))
+    let is_here = |gpu: &Gpu| gpu.state != GpuState::Missing && !gpu.spec.is_passed_through();
+    node.gpus.iter().filter(move |gpu| is_here(gpu) && gpu.spec.is_nvidia() && !is_tegra(gpu))
 }
 
-fn has_ended(branch: &Branch, day: Date) -> Option<bool> {
+pub fn has_ended(branch: &Branch, day: Date) -> Option<bool> {
     let dated_and_over = |other: &Branch| other.support != Support::Ended && !other.is_supported_on(day);
     match branch.support {
         Support::Until(..) => Some(!branch.is_supported_on(day)),
@@ -75,14 +102,9 @@ fn has_ended(branch: &Branch, day: Date) -> Option<bool> {
     }
 }
 
-/// Whether some supported branch still drives every card of the node.
-fn can_upgrade(node: &Node, day: Date) -> bool {
-    let last = cards(node).filter_map(|gpu| gpu.spec.cc?.facts()?.last_driver).min();
-    last.and_then(Branch::find).is_none_or(|last| last.is_supported_on(day))
-}
-
-fn newer_toolkit(toolkits: &[CudaVersion], level: CudaVersion) -> Option<CudaVersion> {
-    toolkits.iter().copied().max().filter(|&newest| newest > level)
+fn newer_toolkit(node: &Node) -> Option<CudaVersion> {
+    let level = node.system.cuda?;
+    node.system.toolkits.iter().flatten().copied().max().filter(|&newest| newest > level)
 }
 
 fn when_ended(branch: &Branch) -> String {
@@ -93,41 +115,43 @@ fn when_ended(branch: &Branch) -> String {
     }
 }
 
-fn end_of_life<'a>(branch: &'static Branch, can_upgrade: bool, day: Date, hits: &[Hit<'a>]) -> Case<'a> {
-    let supported = BRANCHES.iter().filter(|other| other.number > branch.number && other.is_supported_on(day));
-    let supported: Vec<_> = supported.map(|other| other.number.to_string()).collect();
-    let (severity, advice) = match (can_upgrade, supported.is_empty()) {
-        (false, _) => {
+fn end_of_life(branch: &Branch, last: Option<u16>, day: Date) -> Cause {
+    let fits = |other: &&Branch| other.number > branch.number && last.is_none_or(|last| other.number <= last);
+    let supported = BRANCHES.iter().filter(fits).filter(|other| other.is_supported_on(day));
+    let supported = supported.map(|other| other.number.to_string()).collect::<Vec<_>>().join(", ");
+    let (severity, advice) = match (supported.is_empty(), last) {
+        (true, Some(_)) => {
             (Severity::Info, "No supported branch drives these cards: only newer cards can mend this.".into())
         }
-        (true, true) => (Severity::Warning, "It gets no security fixes. Move to a supported branch.".into()),
-        (true, false) => (
-            Severity::Warning,
-            format!(
-                "It gets no security fixes. Move to a supported branch ({}); `gpucensus plan-driver` shows which fits.",
-                supported.join(", ")
-            ),
-        ),
+        (true, None) => (Severity::Warning, "It gets no security fixes. Move to a newer, supported branch.".into()),
+        (false, _) => {
+            (Severity::Warning, format!("It gets no security fixes. Move to a supported branch: {supported}."))
+        }
     };
-    Case::new(END_OF_LIFE, severity, hits.iter().copied())
-        .message(|subject| {
-            format!("{} driver branch {}, which is past its end of life", subject.with("runs", "run"), branch.number)
-        })
+    let message = format!("driver branch {}, which is past its end of life", branch.number);
+    Cause::new(END_OF_LIFE, severity, Opening::RUNS, message)
         .facts([format!("{} (as known on {FACTS_DATE})", when_ended(branch))])
         .advice(advice)
 }
 
-fn toolkit_too_new(toolkit: CudaVersion, level: CudaVersion, hits: Vec<Hit<'_>>) -> Case<'_> {
-    // Minor-version compatibility, since CUDA 11.
-    let (severity, effect) = if toolkit.major == level.major && level.major >= 11 {
-        (Severity::Info, "compiled kernels run, but the toolkit's PTX and its newest calls fail")
-    } else {
-        (Severity::Warning, "programs built with it do not start, unless a cuda-compat package is in use")
+fn toolkit_too_new(toolkit: CudaVersion, level: CudaVersion, last: Option<u16>, day: Date) -> Cause {
+    let (severity, effect) = match Compatibility::of(toolkit, level) {
+        Compatibility::NeedsLevel(_) => {
+            (Severity::Warning, "programs built with it do not start, unless a cuda-compat package is in use")
+        }
+        _ => (Severity::Info, "compiled kernels run, but the toolkit's PTX and its newest calls fail"),
     };
-    let branch = BRANCHES.iter().find(|branch| branch.cuda >= toolkit);
-    let wanted = branch.map_or("a newer one".into(), |branch| format!("branch {} or newer", branch.number));
-    Case::new(TOOLKIT, severity, hits)
-        .message(move |subject| format!("{} CUDA toolkit {toolkit}, but a driver for CUDA {level}", subject.has()))
+    let fits = |branch: &Branch| branch.cuda >= toolkit && last.is_none_or(|last| branch.number <= last);
+    let advice = match (drivers::first_supported(day, fits), last) {
+        (Some(branch), _) => {
+            format!("Upgrade the driver to branch {}, or build with a toolkit up to {level}.", branch.number)
+        }
+        (None, None) => format!("Upgrade to a driver for CUDA {toolkit}, or build with a toolkit up to {level}."),
+        (None, Some(_)) => {
+            format!("No supported driver serves both it and these cards: build with a toolkit up to {level}.")
+        }
+    };
+    Cause::new(TOOLKIT, severity, Opening::HAS, format!("CUDA toolkit {toolkit}, but a driver for CUDA {level}"))
         .facts([effect.into()])
-        .advice(format!("Upgrade the driver to {wanted}, or build with a toolkit up to {level}."))
+        .advice(advice)
 }

@@ -5,7 +5,7 @@ mod colouring;
 use std::{cmp::Reverse, sync::Arc};
 
 use foldhash::HashMap;
-use gpucensus_model::{Field, Node, NodeStatus, Value, filter::condition};
+use gpucensus_model::{Field, Node, NodeStatus, Value, fields, filter::condition};
 use maud::{Markup, html};
 
 use self::colouring::{Colouring, Key};
@@ -19,7 +19,6 @@ use crate::{
 
 pub const COLOUR: Param = Param::text("colour", "The field that colours the map");
 pub const GROUP: Param = Param::text("group", "The label that groups the map, or `none`");
-const STATE: &str = "state";
 const NO_GROUPS: &str = "none";
 
 /// Past any of these the map has bars.
@@ -48,9 +47,9 @@ struct Map<'a> {
 pub fn panel(visit: &Visit, snapshot: &Arc<Snapshot>) -> Result<Markup, Error> {
     let nodes = Vec::from_iter(snapshot.nodes().iter().map(|it| &**it).filter(|it| it.status != NodeStatus::Retired));
     let labels = Vec::from_iter(query::labels(snapshot).take(MAX_LABELS_OFFERED));
-    let colour = visit.params.read(&COLOUR, str::parse)?.unwrap_or_else(|| Field::named(STATE));
+    let colour = visit.params.read(&COLOUR, str::parse)?.unwrap_or(fields::STATE);
     let label = match visit.params.get(&GROUP) {
-        None => labels.iter().find(|label| label.name() == "label.rack").or(labels.first()).cloned(),
+        None => labels.iter().find(|label| **label == Field::Label("rack".into())).or(labels.first()).cloned(),
         Some(NO_GROUPS) => None,
         Some(_) => visit.params.read(&GROUP, str::parse::<Field>)?,
     };
@@ -59,7 +58,7 @@ pub fn panel(visit: &Visit, snapshot: &Arc<Snapshot>) -> Result<Markup, Error> {
     }
     let groups = groups(&nodes, label.as_ref());
     let colouring =
-        if colour.name() == STATE { Colouring::by_state(&nodes) } else { Colouring::by_field(snapshot, &colour)? };
+        if colour == fields::STATE { Colouring::by_state(&nodes) } else { Colouring::by_field(snapshot, &colour)? };
     let map = Map { visit, nodes, colouring };
 
     let group = label.as_ref().map_or(NO_GROUPS.into(), Field::name);

@@ -1,14 +1,14 @@
 //! A report in the layout of NVIDIA's deviceQuery sample, for the scripts and people that read that.
 //! A line whose value is unknown is left out.
 
-use gpucensus_model::{Gpu, GpuState, Report, attributes, memory::MIB};
+use gpucensus_model::{Gpu, Report, attributes, memory::MIB};
 
 use super::table::{ATTRIBUTE_LINES, COMPUTE_MODES};
 
 /// Lists the GPUs that CUDA can use, as deviceQuery does.
 pub fn render(report: &Report) -> String {
     let nvidia = || report.gpus.iter().filter(|gpu| gpu.spec.is_nvidia());
-    let gpus: Vec<_> = nvidia().filter(|gpu| gpu.state == GpuState::Ok).collect();
+    let gpus: Vec<_> = nvidia().filter(|gpu| gpu.state.works()).collect();
     let toolkit = report.system.toolkits.as_ref().and_then(|toolkits| toolkits.last().copied());
     let [driver, runtime] =
         [report.system.cuda, toolkit].map(|version| version.map_or("N/A".into(), |it| it.to_string()));

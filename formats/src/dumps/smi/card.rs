@@ -9,8 +9,9 @@ use gpucensus_model::{
 };
 
 use super::{
+    health::Health,
     table::Property,
-    value::{self, flag, whole},
+    value::{self, flag, whole, word},
 };
 use crate::dumps::{Dump, excerpt};
 
@@ -20,10 +21,10 @@ pub struct Card {
     gpu: Gpu,
     spec: GpuSpec,
     /// A bit for each [`Property`]. The first value counts: a vGPU's licence has a "Product Name" too.
-    seen: u64,
+    seen: u128,
     pci_id: Option<PciId>,
     requested_power_limit: Option<u32>,
-    reset_required: Option<bool>,
+    health: Health,
     cluster: Option<GpuUuid>,
     clique: Option<u32>,
     /// Whether the form shows MIG instances.
@@ -55,7 +56,8 @@ impl Card {
     /// Takes one value of the card or of its node. `unit` is the one that a column's header gives.
     pub fn set(&mut self, dump: &mut Dump, property: Property, text: &str, unit: &str) -> Result<(), String> {
         use Property::*;
-        let repeats = matches!(property, EccErrors | GpuInstance | ComputeInstance | InstanceSms | InstanceMemory);
+        let repeats = matches!(property, EccErrors | LifetimeEccErrors | RetirementPending | RepairPending)
+            || matches!(property, GpuInstance | ComputeInstance | InstanceSms | InstanceMemory);
         if self.has_seen(property) && !repeats {
             return Ok(());
         }
@@ -114,17 +116,13 @@ impl Card {
             PcieWidth => spec.pcie_width = positive(value, "x"),
             PcieWidthMax => spec.pcie_width_max = positive(value, "x"),
             Virtualization => spec.virtualization = Some(word(&value.replace('-', ""))),
-            RemapPending => spec.remap_pending = flag(value),
-            RemapFailed => spec.remap_failed = flag(value),
-            EccErrors => spec.ecc_errors = spec.ecc_errors.max(whole::<u64>(value, "").map(|count| count > 0)),
-            RecoveryAction => spec.recovery_action = Some(word(value)),
-            ResetRequired => self.reset_required = flag(value),
             Cluster => self.cluster = value.parse().ok(),
             Clique => self.clique = whole(value, ""),
             GpuInstance => instance.into_iter().for_each(|it| it.gpu_instance = whole(value, "")),
             ComputeInstance => instance.into_iter().for_each(|it| it.compute_instance = whole(value, "")),
             InstanceSms => instance.into_iter().for_each(|it| it.sms = positive(value, "")),
             InstanceMemory => instance.into_iter().for_each(|it| it.memory = bytes().ok()),
+            _ => self.health.set(spec, property, value),
         }
         Ok(())
     }
@@ -133,9 +131,8 @@ impl Card {
     pub fn note_fault(&mut self, text: &str) {
         match text.trim_matches(['[', ']', ' ']) {
             "GPU is lost" => self.gpu.state = GpuState::Lost,
-            "GPU requires reset" if self.gpu.state == GpuState::Ok => {
-                (self.gpu.state, self.reset_required) = (GpuState::Unusable, Some(true));
-            }
+            "GPU requires reset" => self.health.reset_required = Some(true),
+            text if text.eq_ignore_ascii_case("Corrupted infoROM") => self.spec.inforom_ok = Some(false),
             _ => {}
         }
     }
@@ -162,12 +159,10 @@ impl Card {
             }
             None => {}
         }
-        let fault = match gpu.state {
-            GpuState::Lost => Some((ProblemCode::GpuLost, "nvidia-smi says that the GPU is lost: reboot the node")),
-            GpuState::Unusable => Some((ProblemCode::GpuUnreadable, "nvidia-smi says that the GPU requires a reset")),
-            _ => None,
-        };
-        dump.report.problems.extend(fault.map(|(code, message)| Problem::new(code, message).on_gpu(gpu.pci)));
+        if gpu.state == GpuState::Lost {
+            let problem = Problem::new(ProblemCode::GpuLost, "nvidia-smi says that the GPU is lost: reboot the node");
+            dump.report.problems.push(problem.on_gpu(gpu.pci));
+        }
         gpu.spec = gpus
             .iter()
             .map(|other| &other.spec)
@@ -185,8 +180,7 @@ impl Card {
         }
         spec.vendor = Some(GpuSpec::NVIDIA.into());
         spec.power_limit = spec.power_limit.or(self.requested_power_limit);
-        let action = self.reset_required.map(|required| if required { "reset" } else { "none" }.into());
-        spec.recovery_action = spec.recovery_action.or(action);
+        self.health.finish(&mut spec);
         let clique = self.cluster.zip(self.clique);
         spec.fabric_clique = clique.map(|(uuid, id)| format!("{}.{id}", &uuid.to_string()["GPU-".len()..]).into());
         if let Some(cc) = spec.cc {
@@ -211,9 +205,4 @@ fn positive(value: &str, unit: &str) -> Option<u32> {
 /// `None` if it was masked, as guests' zeros and people's crosses do.
 fn identifier(value: &str) -> Option<Text> {
     value.contains(|c: char| c.is_ascii_alphanumeric() && !"0xX".contains(c)).then(|| value.into())
-}
-
-/// `drain_and_reset` for "Drain and Reset".
-fn word(value: &str) -> Text {
-    value.chars().map(|c| if c == ' ' { '_' } else { c.to_ascii_lowercase() }).collect()
 }

@@ -83,7 +83,8 @@ fn read_line<'a>(line: &'a str, place: &mut Place<'a>, card: &mut Card, dump: &m
             place.in_instance = false;
             card.set(dump, Property::InstanceMemory, value, "")
         }
-        Some(Property::EccErrors) if place.in_aggregate || place.in_instance => Ok(()),
+        Some(Property::EccErrors) if place.in_instance => Ok(()),
+        Some(Property::EccErrors) if place.in_aggregate => card.set(dump, Property::LifetimeEccErrors, value, ""),
         Some(property) => card.set(dump, property, value, ""),
         None => {
             card.note_fault(value);

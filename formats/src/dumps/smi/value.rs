@@ -1,10 +1,13 @@
 //! nvidia-smi's values, as it prints them and as spreadsheets save them again.
 
-use gpucensus_model::memory::{GIB, MIB};
+use gpucensus_model::{
+    Text,
+    memory::{GIB, MIB},
+};
 
 /// `None` for each way in which nvidia-smi says that it has no value. Drops a note such as `[Deprecated; ...]`.
 pub fn known(value: &str) -> Option<&str> {
-    const NONE: [&str; 14] = [
+    const NONE: [&str; 15] = [
         "N/A",
         "#N/A",
         "NA",
@@ -18,6 +21,7 @@ pub fn known(value: &str) -> Option<&str> {
         "Invalid Argument",
         "GPU is lost",
         "GPU requires reset",
+        "Corrupted infoROM",
         "Requested functionality has been deprecated",
     ];
     let value = value.split(" [Deprecated").next()?.trim();
@@ -26,9 +30,14 @@ pub fn known(value: &str) -> Option<&str> {
 }
 
 pub fn flag(value: &str) -> Option<bool> {
-    let among = |words: [&str; 5]| words.iter().any(|word| word.eq_ignore_ascii_case(value));
-    let on = among(["enabled", "yes", "true", "on", "1"]);
-    (on || among(["disabled", "no", "false", "off", "0"])).then_some(on)
+    let among = |words: [&str; 7]| words.iter().any(|word| word.eq_ignore_ascii_case(value));
+    let on = among(["enabled", "yes", "true", "on", "1", "active", "valid"]);
+    (on || among(["disabled", "no", "false", "off", "0", "not active", "invalid"])).then_some(on)
+}
+
+/// `drain_and_reset` for "Drain and Reset".
+pub fn word(value: &str) -> Text {
+    value.chars().map(|c| if c == ' ' { '_' } else { c.to_ascii_lowercase() }).collect()
 }
 
 /// The number and its unit. nvidia-smi never prints three decimals, so a mark before three digits groups thousands.

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpucensus_model::{Field, Node, Row};
+use gpucensus_model::{Field, Node, Row, fields::*};
 use serde_json::{Map, Value as Json, json};
 
-const NODE_FIELDS: [&str; 5] = ["node_status", "gpu_count", "driver", "cuda", "problems"];
-const GPU_FIELDS: [&str; 9] = ["index", "uuid", "pci", "model", "cc", "memory", "memory_nominal", "mig", "state"];
+const NODE_FIELDS: [Field; 5] = [NODE_STATUS, GPU_COUNT, DRIVER, CUDA, PROBLEMS];
+const GPU_FIELDS: [Field; 9] = [INDEX, UUID, PCI, MODEL, CC, MEMORY, MEMORY_NOMINAL, MIG, STATE];
 
 pub fn inventory(nodes: &[Node]) -> Json {
     let mut groups: BTreeMap<String, Vec<&str>> = BTreeMap::new();
@@ -40,10 +40,11 @@ fn identifier(text: &str) -> String {
 }
 
 pub fn host_variables(node: &Node) -> Json {
-    let value = |name: &str, row: Row<'_>| json!(Field::named(name).value(row));
-    let gpu = |row| Json::Object(GPU_FIELDS.iter().map(|&name| (name.into(), value(name, row))).collect());
-    let own = NODE_FIELDS.map(|name| (name, value(name, node.row())));
-    let all = own.into_iter().chain([("labels", json!(node.labels)), ("gpus", node.rows().map(gpu).collect())]);
+    let value = |field: &Field, row: Row<'_>| (field.name().into_owned(), json!(field.value(row)));
+    let gpu = |row| Json::Object(GPU_FIELDS.iter().map(|field| value(field, row)).collect());
+    let own = NODE_FIELDS.map(|field| value(&field, node.row()));
+    let all =
+        own.into_iter().chain([("labels".into(), json!(node.labels)), ("gpus".into(), node.rows().map(gpu).collect())]);
     let mut variables = Json::Object(all.map(|(name, value)| (format!("gpucensus_{name}"), value)).collect());
     keep_as_text(&mut variables);
     variables

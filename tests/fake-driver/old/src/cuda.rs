@@ -49,6 +49,10 @@ pub fn device(ordinal: i32) -> Answer<&'static Device> {
 calls! {
     fn cuInit(_flags: u32) {
         log("cuInit");
+        // As the real one, it becomes a client of any MPS daemon whose folder it is given.
+        if env::var_os("CUDA_MPS_PIPE_DIRECTORY").is_some_and(|folder| std::path::Path::new(&folder).is_dir()) {
+            log("mps");
+        }
         if SCENARIO.module.as_ref().is_some_and(|module| *module != SCENARIO.driver) {
             return Err(SYSTEM_DRIVER_MISMATCH);
         }

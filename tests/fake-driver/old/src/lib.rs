@@ -104,6 +104,12 @@ pub fn inject(faults: &BTreeMap<String, Fault>, call: &str) -> Answer {
     Ok(())
 }
 
+/// How often `event` has happened on this node, in any process.
+pub fn count_of(event: &str) -> usize {
+    let log = env::var_os(LOG_VARIABLE).and_then(|path| fs::read_to_string(path).ok());
+    log.unwrap_or_default().lines().filter(|line| line.starts_with(event)).count()
+}
+
 fn log(event: &str) {
     let file = env::var_os(LOG_VARIABLE).and_then(|path| File::options().create(true).append(true).open(path).ok());
     if let Some(mut file) = file {

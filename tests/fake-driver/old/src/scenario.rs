@@ -78,10 +78,28 @@ pub struct FakeGpu {
     /// As NVML numbers the modes.
     pub virtualization: u32,
     pub nvlinks: Vec<bool>,
+    /// The cluster and the clique.
     pub fabric: Option<([u8; 16], u32)>,
+    /// NVML's state, status and health summary, where there is a fabric.
+    pub fabric_condition: (u8, u32, u8),
     pub remap_pending: bool,
     pub remap_failed: bool,
+    /// Uncorrectable, since the driver loaded.
     pub ecc_errors: u64,
+    /// Those before that.
+    pub old_ecc_errors: u64,
+    pub retirement_pending: bool,
+    pub sram_threshold: bool,
+    pub channel_repair_pending: bool,
+    pub unrepairable_memory: bool,
+    /// NVML's bits for why the clocks are lowered.
+    pub clock_reasons: u64,
+    /// The reasons are gone after this many starts of NVML, counted over all processes.
+    pub clock_reasons_last: Option<usize>,
+    pub performance_state: u32,
+    pub persistence: bool,
+    /// Of a vGPU.
+    pub licensed: bool,
     pub recovery_action: u32,
     /// By the start of a call's name.
     pub faults: BTreeMap<String, Fault>,
@@ -180,6 +198,17 @@ impl FakeGpu {
             remap_pending: false,
             remap_failed: false,
             ecc_errors: 0,
+            old_ecc_errors: 0,
+            retirement_pending: false,
+            sram_threshold: false,
+            channel_repair_pending: false,
+            unrepairable_memory: false,
+            clock_reasons: 1,
+            clock_reasons_last: None,
+            performance_state: 0,
+            persistence: true,
+            licensed: true,
+            fabric_condition: (3, 0, 1),
             recovery_action: 0,
             faults: BTreeMap::new(),
         }

@@ -2,9 +2,10 @@
 
 use std::fmt;
 
-use gpucensus_model::{Text, Value, hostlist};
 use jiff::civil::Date;
 use serde::Serialize;
+
+use crate::{Gpu, GpuUuid, PciAddress, Text, Value, hostlist};
 
 /// Worst first.
 #[derive(
@@ -32,7 +33,24 @@ pub enum Severity {
     Info,
 }
 
-/// One cause, and the nodes that it affects.
+/// Which card a finding is about.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct CardKey {
+    pub node: Text,
+    pub index: Option<u8>,
+    pub pci: Option<PciAddress>,
+    pub uuid: Option<GpuUuid>,
+    pub serial: Option<Text>,
+}
+
+impl CardKey {
+    pub fn new(node: &Text, gpu: &Gpu) -> Self {
+        Self { node: node.clone(), index: gpu.index, pci: gpu.pci, uuid: gpu.uuid, serial: gpu.serial.clone() }
+    }
+}
+
+/// One cause, and the nodes and cards that it affects. Each rule, node and card in it has an identity of its own; the
+/// grouping is only for people to read.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Finding {
     /// Stable: scripts, metrics and waivers go by it.
@@ -42,6 +60,8 @@ pub struct Finding {
     pub nodes: Vec<Text>,
     /// `nodes`, folded.
     pub hostlist: String,
+    /// Empty for the nodes that it concerns as a whole.
+    pub gpus: Vec<CardKey>,
     pub message: String,
     pub evidence: Vec<String>,
     pub advice: String,
@@ -81,14 +101,15 @@ pub struct Waived {
 pub struct Unchecked {
     /// Rule names; `*` stands for any text.
     pub rules: Vec<Text>,
+    /// Completes "could not check".
+    pub subject: String,
     pub nodes: Vec<Text>,
     pub reason: String,
 }
 
 impl fmt::Display for Unchecked {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let rules = if self.rules == ["*"] { "anything".into() } else { self.rules.join(", ") };
-        write!(f, "could not check {rules} on {}: {}", hostlist::abridged(&self.nodes), self.reason)
+        write!(f, "could not check {} on {}: {}", self.subject, hostlist::abridged(&self.nodes), self.reason)
     }
 }
 
@@ -100,8 +121,6 @@ pub struct Audit {
     /// How many nodes the filter chose.
     pub nodes: u64,
     pub gpus: u64,
-    /// The fleet is made up.
-    pub simulated: bool,
     /// The day for which end of life and waivers were judged.
     pub day: Date,
     /// When the collector's table of driver branches was last checked.

@@ -1,19 +1,16 @@
-//! NVML: each card's identity, settings, health flags and MIG instances. A call that fails costs only its own field.
+//! NVML: each card's identity, settings and MIG instances, and in `health` its flags. A call that fails costs only its own field.
 
 use std::{
     cell::Cell,
     sync::{Arc, Mutex},
 };
 
-use gpucensus_model::{
-    CudaVersion, GpuSpec, GpuUuid, MigInstance, Text, limits::MAX_MIG_INSTANCES, memory::MIB, pci::PciId,
-};
+use gpucensus_model::{CudaVersion, GpuSpec, MigInstance, Text, limits::MAX_MIG_INSTANCES, memory::MIB, pci::PciId};
+use libloading::Library;
 use nvml_wrapper::{
     Device, Nvml,
-    enum_wrappers::device::{Clock, ComputeMode, EccCounter, GpuVirtualizationMode, MemoryError},
-    enums::device::SampleValue,
+    enum_wrappers::device::{Clock, ComputeMode, GpuVirtualizationMode},
     error::{NvmlError, nvml_sym, nvml_try},
-    structs::device::FieldId,
 };
 use nvml_wrapper_sys::bindings as sys;
 
@@ -24,10 +21,6 @@ use crate::probe::{
 };
 
 type Answer<T> = Result<T, NvmlError>;
-
-/// Rubin's number; the driver refuses a link past the card's last.
-const MAX_NVLINKS: u32 = 36;
-const RECOVERY_ACTIONS: [&str; 5] = ["none", "reset", "reboot", "drain_p2p", "drain_and_reset"];
 
 /// Calls a function that nvml-wrapper lacks, on a device, and gives back what it wrote to the zeroed outputs.
 macro_rules! raw {
@@ -41,6 +34,9 @@ macro_rules! raw {
     };
 }
 
+// After the macro, which it uses.
+mod health;
+
 pub fn probe(order: &Order) {
     // Held so that the library is still mapped, for its version, after a failed start.
     let library = order.load();
@@ -48,7 +44,8 @@ pub fn probe(order: &Order) {
         .as_ref()
         .map_err(Clone::clone)
         .and_then(|_| Nvml::builder().lib_path(order.library_path()?.as_os_str()).init().map_err(failure));
-    let listed = nvml.as_ref().map_err(Clone::clone).and_then(|nvml| read(nvml, order));
+    let listed = nvml.as_ref().and_then(|nvml| Ok((nvml, library.as_ref()?))).map_err(Clone::clone);
+    let listed = listed.and_then(|(nvml, library)| read(nvml, library, order));
     let listed = listed.unwrap_or_else(|failure| {
         tell(&Finding::Failed(failure));
         Vec::new()
@@ -66,13 +63,14 @@ fn failure(error: NvmlError) -> Failure {
         NvmlError::NoPermission => Failure::Denied,
         NvmlError::OperatingSystem => Failure::Blocked,
         NvmlError::GpuLost => Failure::Lost,
+        NvmlError::ResetRequired => Failure::ResetRequired,
         NvmlError::Unknown => Failure::Error("unknown error".into()),
         other => Failure::Error(format!("error {}", sys::nvmlReturn_t::from(other))),
     }
 }
 
 /// Returns the addresses of the cards that it listed.
-fn read(nvml: &Nvml, order: &Order) -> Result<Vec<gpucensus_model::PciAddress>, Failure> {
+fn read(nvml: &Nvml, library: &Library, order: &Order) -> Result<Vec<gpucensus_model::PciAddress>, Failure> {
     if let Some(version) = nvml.sys_driver_version().ok().and_then(|text| text.parse().ok()) {
         tell(&Finding::Driver(version));
     }
@@ -89,7 +87,8 @@ fn read(nvml: &Nvml, order: &Order) -> Result<Vec<gpucensus_model::PciAddress>, 
     order.each_card(nvml.device_count().map_err(failure)?, |index| {
         let mut card = Card::default();
         card.gpu.index = index.try_into().ok();
-        let read = |device| Reader { device, brief: order.brief, fatal: Cell::default() }.read(index, &mut card);
+        let read =
+            |device| Reader { device, library, brief: order.brief, said: Cell::default() }.read(index, &mut card);
         card.failure = nvml.device_by_index(index).and_then(read).err().map(failure);
         card.finished = true;
         tell_card(index, &card);
@@ -101,8 +100,17 @@ fn read(nvml: &Nvml, order: &Order) -> Result<Vec<gpucensus_model::PciAddress>, 
 struct Reader<'nvml> {
     device: Device<'nvml>,
     brief: bool,
-    /// An error that is the card's, not one field's.
-    fatal: Cell<Option<NvmlError>>,
+    /// For the calls that are newer than the bindings.
+    library: &'nvml Library,
+    said: Cell<Said>,
+}
+
+/// The errors that are about the card, whichever call gave them.
+#[derive(Clone, Copy, Default)]
+struct Said {
+    is_lost: bool,
+    requires_reset: bool,
+    has_corrupt_inforom: bool,
 }
 
 impl Reader<'_> {
@@ -110,18 +118,31 @@ impl Reader<'_> {
     fn read(&self, index: u32, card: &mut Card) -> Answer<()> {
         for stage in [Self::identity, Self::properties, Self::health] {
             stage(self, card);
-            if let Some(error) = self.fatal.take() {
-                return Err(error);
+            let (said, spec) = (self.said.get(), Arc::make_mut(&mut card.gpu.spec));
+            if said.is_lost {
+                return Err(NvmlError::GpuLost);
+            }
+            if said.requires_reset && !matches!(spec.recovery_action(), Some("reboot" | "system_reboot")) {
+                spec.recovery_action = Some("reset".into());
+            }
+            if said.has_corrupt_inforom {
+                spec.inforom_ok = Some(false);
             }
             tell_card(index, card);
         }
         Ok(())
     }
 
+    /// Every answer passes through here, so that no error about the card is dropped.
     fn known<T>(&self, answer: Answer<T>) -> Option<T> {
-        if matches!(answer, Err(NvmlError::GpuLost)) {
-            self.fatal.set(Some(NvmlError::GpuLost));
+        let mut said = self.said.get();
+        match answer {
+            Err(NvmlError::GpuLost) => said.is_lost = true,
+            Err(NvmlError::ResetRequired) => said.requires_reset = true,
+            Err(NvmlError::CorruptedInfoROM) => said.has_corrupt_inforom = true,
+            _ => {}
         }
+        self.said.set(said);
         answer.ok()
     }
 
@@ -181,6 +202,12 @@ impl Reader<'_> {
             virtualization: self.known(device.virtualization_mode()).map(virtualization),
             ..GpuSpec::clone(&card.gpu.spec)
         };
+        if spec.has_narrow_link()
+            && let Some(state) = self.known(raw!(device, nvmlDeviceGetPerformanceState(state)))
+            && state != sys::nvmlPStates_enum_NVML_PSTATE_UNKNOWN
+        {
+            spec.forget_idle_width(state);
+        }
         if !self.brief {
             spec.clock = self.positive(device.max_clock_info(Clock::SM));
             spec.memory_clock = self.positive(device.max_clock_info(Clock::Memory));
@@ -202,7 +229,7 @@ impl Reader<'_> {
         let slots = 0..self.device.mig_device_count()?.min(MAX_MIG_INSTANCES as u32);
         let handles = slots.map(|slot| self.device.mig_device_by_index(slot));
         let describe = |instance: Device| {
-            let attributes = instance.attributes().ok();
+            let attributes = self.known(instance.attributes());
             MigInstance {
                 // A name computed from the memory would come out as 7g.79gb.
                 profile: self.text(instance.name()).and_then(|name| property(name.rsplit_once("MIG ")?.1)),
@@ -221,59 +248,6 @@ impl Reader<'_> {
             .filter(|handle| !matches!(handle, Err(NvmlError::NotFound)))
             .map(|handle| handle.map(describe))
             .collect()
-    }
-
-    fn health(&self, card: &mut Card) {
-        let (device, spec) = (&self.device, Arc::make_mut(&mut card.gpu.spec));
-        let rows = self.known(raw!(device, nvmlDeviceGetRemappedRows(corrected, uncorrected, pending, failed)));
-        spec.remap_pending = rows.map(|rows| rows.2 != 0);
-        spec.remap_failed = rows.map(|rows| rows.3 != 0);
-        let errors = device.total_ecc_errors(MemoryError::Uncorrected, EccCounter::Volatile);
-        spec.ecc_errors = self.known(errors).map(|count| count > 0);
-        spec.recovery_action = self.recovery_action();
-        spec.nvlinks_up = self.nvlinks_up();
-        spec.fabric_clique = self.fabric_clique();
-    }
-
-    fn recovery_action(&self) -> Option<Text> {
-        let field = FieldId(sys::field_id::NVML_FI_DEV_GET_GPU_RECOVERY_ACTION);
-        let action = match self.known(self.device.field_values_for(&[field]))?.pop()?.ok()?.value.ok()? {
-            SampleValue::U32(action) => action.into(),
-            SampleValue::U64(action) => action,
-            _ => return None,
-        };
-        // An action newer than this list is still not "none".
-        Some(RECOVERY_ACTIONS.get(action as usize).map_or_else(|| action.to_string().into(), |&name| name.into()))
-    }
-
-    fn nvlinks_up(&self) -> Option<u32> {
-        let mut up = None;
-        for link in 0..MAX_NVLINKS {
-            match self.device.link_wrapper_for(link).is_active() {
-                Err(NvmlError::InvalidArg) => break,
-                Err(NvmlError::NotSupported) => {}
-                active => *up.get_or_insert(0) += u32::from(self.known(active)?),
-            }
-        }
-        up
-    }
-
-    fn fabric_clique(&self) -> Option<Text> {
-        // The second version of the structure is a prefix of the third, and more drivers know it.
-        let version = size_of::<sys::nvmlGpuFabricInfo_v2_t>() as u32 | 2 << 24;
-        let with_version = |info: &mut sys::nvmlGpuFabricInfoV_t| info.version = version;
-        let (cluster, status, clique, state) =
-            raw!(self.device, nvmlDeviceGetGpuFabricInfoV(info), with_version(&mut info))
-                .map(|info| (info.clusterUuid, info.status, info.cliqueId, info.state))
-                .or_else(|_| {
-                    raw!(self.device, nvmlDeviceGetGpuFabricInfo(info))
-                        .map(|info| (info.clusterUuid, info.status, info.cliqueId, info.state))
-                })
-                .ok()?;
-        // A board whose switches reach no other node has a cluster of zeros.
-        let cluster = GpuUuid::from_bytes(cluster)?.to_string();
-        (u32::from(state) == sys::NVML_GPU_FABRIC_STATE_COMPLETED && status == 0)
-            .then(|| format!("{}.{clique}", cluster.trim_start_matches("GPU-")).into())
     }
 }
 

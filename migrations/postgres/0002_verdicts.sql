@@ -1,0 +1,45 @@
+-- A collector of schema 1 may still be running while this is applied, so all that it reads keeps its meaning.
+
+-- The card's state. `state` keeps to the names of schema 1, and has `unusable` where this has `faulty`.
+-- NULL in rows that a collector of schema 1 wrote, until a newer one starts and adopts them.
+ALTER TABLE gpu_versions ADD COLUMN verdict TEXT;
+CREATE INDEX gpu_versions_to_adopt ON gpu_versions (at) WHERE verdict IS NULL;
+
+-- Each node in which a card has been, and when it was first seen there.
+CREATE TABLE cards (
+    at      BIGINT NOT NULL,
+    uuid    TEXT NOT NULL,
+    node_id BIGINT NOT NULL,
+    serial  TEXT NOT NULL, -- empty if it was unknown
+    PRIMARY KEY (uuid, node_id, serial)
+);
+CREATE INDEX cards_by_serial ON cards (serial);
+
+CREATE INDEX registrations_by_name ON registrations (name);
+CREATE INDEX history_by_node ON history (node_id, at);
+CREATE INDEX history_of_moves ON history (value_before, at) WHERE kind = 'gpu_moved';
+
+CREATE OR REPLACE VIEW nodes AS
+SELECT v.name AS node, v.status AS node_status, to_timestamp(v.seen / 1e6) AS last_seen,
+       (SELECT count(*) FROM gpu_versions g WHERE g.at = v.gpus_at AND coalesce(g.verdict, g.state) = 'ok') AS gpus,
+       s.driver, s.cuda, s.kernel, s.os, s.cpu_arch, v.labels::jsonb AS labels, v.problems::jsonb AS problems
+FROM present_versions v
+JOIN systems s ON s.id = v.system_id;
+
+CREATE OR REPLACE VIEW gpus AS
+SELECT v.name AS node, g.gpu_index AS "index", g.uuid, g.serial, g.pci, p.vendor, p.model, p.arch, p.cc, p.sm,
+       p.memory, p.memory_usable, p.memory_nominal, p.sms, s.driver, s.cuda, p.vbios, p.ecc, p.mig,
+       coalesce(g.verdict, g.state) AS state,
+       v.status AS node_status, to_timestamp(v.seen / 1e6) AS last_seen, v.labels::jsonb AS labels
+FROM present_versions v
+JOIN systems s ON s.id = v.system_id
+JOIN gpu_versions g ON g.at = v.gpus_at
+JOIN gpu_specs p ON p.id = g.spec_id;
+
+CREATE OR REPLACE VIEW changes AS
+SELECT to_timestamp(h.at / 1e6) AS time, h.kind, r.name AS node, h.uuid, h.pci, h.field,
+       h.value_before::json #>> '{}' AS before,
+       h.value_after::json #>> '{}' AS after, h.actor,
+       (SELECT nullif(max(serial), '') FROM cards c WHERE c.uuid = h.uuid) AS serial
+FROM history h
+LEFT JOIN registrations r ON r.node_id = h.node_id;
