@@ -37,7 +37,7 @@ struct Cli {
     /// Reach the collector here, not at the token's address
     #[arg(long, env = "GPUCENSUS_COLLECTOR", value_name = "HOST:PORT", value_delimiter = ',', global = true)]
     collector: Vec<Address>,
-    /// Where the node's secret is kept [default: /var/lib/gpucensus-agent, or ~/.local/state/gpucensus-agent]
+    /// Where the node's secret is kept [default: /var/lib/gpucensus-agent, or one for each node in ~/.local/state]
     #[arg(long, env = "GPUCENSUS_STATE_DIR", value_name = "DIR", global = true)]
     state_dir: Option<PathBuf>,
     /// Report once: exit with 0 when the collector has the report, else with 2
@@ -94,8 +94,8 @@ impl Cli {
         match self.command {
             None => self.report().await?,
             Some(Command::Doctor) => return doctor::run(self.settings()?).await,
-            Some(Command::Pause) => pause(&StateFolder::or_default(self.state_dir)?, &self.probe).await?,
-            Some(Command::Resume) => resume(&StateFolder::or_default(self.state_dir)?)?,
+            Some(Command::Pause) => pause(&self.state_folder()?, &self.probe).await?,
+            Some(Command::Resume) => resume(&self.state_folder()?)?,
             Some(Command::Completions { shell }) => {
                 clap_complete::generate(shell, &mut Self::command(), NAME, &mut text)
             }
@@ -105,11 +105,16 @@ impl Cli {
         Ok(ExitCode::SUCCESS)
     }
 
+    fn state_folder(&self) -> anyhow::Result<StateFolder> {
+        StateFolder::or_default(self.state_dir.clone(), &self.probe.node_name()?)
+    }
+
     fn settings(self) -> anyhow::Result<Settings> {
+        let state = self.state_folder()?;
         let token = self.join.filter(|text| !text.is_empty()).map(|text| text.parse()).transpose();
         let join = token.context("--join or GPUCENSUS_JOIN")?.map(Join::Token).or(self.join_file.map(Join::File));
-        let settings = Settings::new(self.probe, StateFolder::or_default(self.state_dir)?.0, join);
-        Ok(Settings { collectors: self.collector, schedule: self.schedule, nfd_file: self.nfd_file, ..settings })
+        let settings = Settings::new(self.probe, state.path.clone(), join);
+        Ok(Settings { state, collectors: self.collector, schedule: self.schedule, nfd_file: self.nfd_file, ..settings })
     }
 
     async fn report(self) -> anyhow::Result<()> {
@@ -140,7 +145,7 @@ impl Cli {
 
 async fn pause(folder: &StateFolder, probe: &ProbeArgs) -> anyhow::Result<()> {
     let lock = folder.probe_lock();
-    ensure!(lock.0.exists(), "no agent has run in {}: give the agent's --state-dir", folder.0.display());
+    ensure!(lock.0.exists(), "no agent has run in {}: give the agent's --state-dir and --node", folder.path.display());
     fs::write(folder.pause_file(), "").with_context(|| folder.unusable())?;
     let idle = lock.acquire(probe.probe_timeout * 2).await.with_context(|| folder.unusable())?.is_some();
     ensure!(idle, "probing is paused, but a probe is stuck in the driver: the node probably needs a reboot");
@@ -151,7 +156,7 @@ async fn pause(folder: &StateFolder, probe: &ProbeArgs) -> anyhow::Result<()> {
 fn resume(folder: &StateFolder) -> anyhow::Result<()> {
     match fs::remove_file(folder.pause_file()) {
         Err(error) if error.kind() == ErrorKind::NotFound => {
-            eprintln!("Probing was not paused in {}.", folder.0.display())
+            eprintln!("Probing was not paused in {}.", folder.path.display())
         }
         removed => {
             removed.with_context(|| folder.unusable())?;

@@ -18,6 +18,7 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 /// Parses the program's arguments, and exits as clap does on a mistake in them. The file configures `subcommand`, or
 /// the program itself; without `--config` it is `default_file`, if that exists.
 pub fn parse<Cli: clap::Parser>(subcommand: Option<&str>, default_file: &Path) -> anyhow::Result<Cli> {
+    refuse_misplaced_token()?;
     let mut program = Cli::command();
     let mut matches = program.clone().get_matches();
     let given = subcommand.map_or(Some(&matches), |name| matches.subcommand_matches(name));
@@ -37,6 +38,22 @@ pub fn parse<Cli: clap::Parser>(subcommand: Option<&str>, default_file: &Path) -
         matches = program.try_get_matches().map_err(|error| anyhow::anyhow!(first_line(error))).context(place)?;
     }
     Ok(Cli::from_arg_matches(&matches)?)
+}
+
+/// Any message about such an argument would repeat it, and messages end up in logs and tickets.
+fn refuse_misplaced_token() -> anyhow::Result<()> {
+    const TAKES_A_TOKEN: &str = "--join";
+    let arguments: Vec<_> = std::env::args_os().map(|argument| argument.to_string_lossy().into_owned()).collect();
+    for (pair, number) in arguments.windows(2).zip(1..) {
+        let is_in_place =
+            pair[0] == TAKES_A_TOKEN || pair[1].split_once('=').is_some_and(|(option, _)| option == TAKES_A_TOKEN);
+        ensure!(
+            is_in_place || !pair[1].split('=').any(gpucensus_proto::token::holds_secret),
+            "argument {number} is a token, which does not belong there: --token-file and --join-file take a file that \
+             holds it, `login` reads it from standard input, and `token revoke` takes its name from `token list`"
+        );
+    }
+    Ok(())
 }
 
 fn read(file: &Path) -> anyhow::Result<toml::Table> {

@@ -39,7 +39,7 @@ fn print(mark: &str, subject: &str, words: &str) {
 
 /// Exits with 1 if a check fails.
 pub async fn run(settings: Settings) -> anyhow::Result<ExitCode> {
-    let (mut checks, folder) = (Checks::default(), StateFolder(settings.state_dir));
+    let (mut checks, folder) = (Checks::default(), settings.state);
     let mut prober = Prober::new(settings.probe)?;
     // Beside a running agent it keeps the same rules: no probe while paused, and none on top of a stuck one.
     prober.eyes.lock = Some(folder.probe_lock()).filter(|lock| rustix::fs::access(&lock.0, Access::WRITE_OK).is_ok());
@@ -60,6 +60,7 @@ fn check_node(checks: &mut Checks, report: &Report) {
         Ok(NoDriver | DriverTooOld | FabricManager | ProbeHung | ProbeCrashed | ProbePaused) => "driver",
         Ok(DriverMismatch | StubLibrary | NvmlFailed | CudaFailed) => "libraries",
         Ok(PermissionDenied | DevicesLost) => "permissions",
+        Ok(ToolkitsHung) => "toolkits",
         _ => "gpus",
     };
     let usable = report.gpus.iter().filter(|gpu| gpu.state == GpuState::Ok);
@@ -69,6 +70,7 @@ fn check_node(checks: &mut Checks, report: &Report) {
         ("driver", report.system.driver.map(|version| format!("version {version}"))),
         ("libraries", proven.then(|| "they load and answer".to_owned())),
         ("permissions", proven.then(|| "this account can open the GPUs".to_owned())),
+        ("toolkits", None),
         (
             "gpus",
             (usable.clone().count() == report.gpus.len() && !report.partial)
@@ -94,9 +96,9 @@ fn check_node(checks: &mut Checks, report: &Report) {
 }
 
 fn check_folder(folder: &StateFolder) -> Result<String, String> {
-    let nearest = folder.0.ancestors().find(|path| path.exists()).unwrap_or(".".as_ref());
+    let nearest = folder.path.ancestors().find(|path| path.exists()).unwrap_or(".".as_ref());
     match rustix::fs::access(nearest, Access::WRITE_OK | Access::EXEC_OK) {
-        Ok(()) => Ok(format!("{} can be written", folder.0.display())),
+        Ok(()) => Ok(format!("{} can be written", folder.path.display())),
         Err(error) => Err(format!("{}: {error}", folder.unusable())),
     }
 }

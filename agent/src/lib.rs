@@ -35,7 +35,7 @@ pub use crate::{
 #[derive(Debug, Clone)]
 pub struct Settings {
     pub probe: ProbeArgs,
-    pub state_dir: PathBuf,
+    pub(crate) state: StateFolder,
     /// Needed only while no collector knows the saved secret.
     pub join: Option<Join>,
     /// If any, these replace the addresses of the saved secret and of the join token.
@@ -50,7 +50,15 @@ pub struct Settings {
 impl Settings {
     pub fn new(probe: ProbeArgs, state_dir: PathBuf, join: Option<Join>) -> Self {
         let (schedule, probe_now) = Default::default();
-        Self { probe, state_dir, join, collectors: Vec::new(), schedule, nfd_file: None, probe_now }
+        Self {
+            probe,
+            state: StateFolder::at(state_dir),
+            join,
+            collectors: Vec::new(),
+            schedule,
+            nfd_file: None,
+            probe_now,
+        }
     }
 }
 
@@ -63,14 +71,15 @@ pub struct Agent {
 
 impl Agent {
     pub fn new(settings: Settings) -> anyhow::Result<Self> {
-        let Settings { probe, state_dir, join, collectors, schedule, nfd_file, probe_now } = settings;
-        let (node, machine_id) = (probe.node_name()?, probe::machine_id(&probe.root()).map(String::from));
-        let (mut prober, folder) = (Prober::new(probe)?, StateFolder(state_dir));
+        let Settings { probe, state, join, collectors, schedule, nfd_file, probe_now } = settings;
+        let (node, longest_gap) = (probe.node_name()?, schedule.longest_gap(probe.probe_timeout));
+        let (mut prober, folder) = (Prober::new(probe)?, state);
         let lock = folder.lock()?;
         (prober.eyes.lock, prober.eyes.pause_file) = (Some(folder.probe_lock()), Some(folder.pause_file()));
         prober.errors.keep_in(folder.ecc_file());
         let (outbox, heartbeat) =
             (watch::Sender::new(Outbox::default()), watch::Sender::new(stream::DEFAULT_HEARTBEAT));
+        outbox.send_modify(Outbox::note_full_look);
         let monitor = Monitor {
             prober,
             schedule,
@@ -82,7 +91,7 @@ impl Agent {
         let credentials = Credentials::load(folder, node, join, collectors)?;
         // Built without .cargo/config.toml, TLS's first random number costs 60 ms, which can pass while the driver starts.
         std::thread::spawn(Secret::generate);
-        Ok(Self { monitor, reporter: Reporter::new(credentials, machine_id, outbox, heartbeat), _lock: lock })
+        Ok(Self { monitor, reporter: Reporter::new(credentials, longest_gap, outbox, heartbeat), _lock: lock })
     }
 
     /// Reports until `shutdown`. No failure of the driver or the collector ends it.

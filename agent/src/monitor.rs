@@ -15,7 +15,8 @@ use crate::{
 };
 
 /// Problems that probing again cannot mend.
-const SETTLED: [ProblemCode; 3] = [ProblemCode::NoGpu, ProblemCode::GpuOtherDriver, ProblemCode::ProbePaused];
+const SETTLED: [ProblemCode; 4] =
+    [ProblemCode::ToolkitsHung, ProblemCode::NoGpu, ProblemCode::GpuOtherDriver, ProblemCode::ProbePaused];
 
 #[derive(Debug, Clone, Copy, clap::Args)]
 #[command(next_help_heading = "Probe")]
@@ -28,6 +29,13 @@ pub struct Schedule {
     #[arg(long, env = "GPUCENSUS_CUDA_INTERVAL", value_name = "DURATION", default_value = "1h")]
     #[arg(value_parser = probe::duration)]
     pub cuda_interval: Duration,
+}
+
+impl Schedule {
+    /// Longer than this between two full looks means that the agent is stuck or paused.
+    pub(crate) fn longest_gap(&self, probe_timeout: Duration) -> Duration {
+        2 * self.cuda_interval + 10 * probe_timeout
+    }
 }
 
 impl Default for Schedule {
@@ -74,7 +82,7 @@ impl Monitor {
                     () = self.tick() => drop(self.watch_bus().await),
                 }
             };
-            let now = eyes.bus().await;
+            let now = eyes.bus(&look.bus).await;
             if last_try || now == look.bus {
                 self.prober.look = look;
                 self.prober.look.bus = self.prober.look.bus.with_losses_of(&now);
@@ -82,6 +90,12 @@ impl Monitor {
             }
         }
         tracing::debug!(?depth, microseconds = started.elapsed().as_micros() as u64, "probed");
+        if depth == Depth::Full && !self.prober.look.paused {
+            self.outbox.send_if_modified(|outbox| {
+                outbox.note_full_look();
+                false
+            });
+        }
         self.publish()
     }
 
@@ -115,7 +129,7 @@ impl Monitor {
         if let Some(features) = &mut self.features {
             features.renew();
         }
-        let (now, known) = (self.prober.eyes.bus().await, &mut self.prober.look.bus);
+        let (now, known) = (self.prober.eyes.bus(&self.prober.look.bus).await, &mut self.prober.look.bus);
         let (changed, with_losses) = (now != *known, known.with_losses_of(&now));
         if with_losses != *known {
             *known = with_losses;
@@ -126,7 +140,10 @@ impl Monitor {
 
     fn publish(&mut self) -> Report {
         let report = self.prober.report();
-        if self.outbox.send_if_modified(|outbox| outbox.offer(&report)) {
+        if self.outbox.send_if_modified(|outbox| {
+            outbox.machine_id = self.prober.machine_id();
+            outbox.offer(&report)
+        }) {
             tracing::info!(gpus = report.gpus.len(), "read this node");
             for diagnosis in faults::diagnose(&report.gpus, &report.problems) {
                 tracing::warn!("{diagnosis}");

@@ -18,7 +18,11 @@ const SYSTEM_FOLDER: &str = "/var/lib/gpucensus-agent";
 const VERSION: u32 = 1;
 
 #[derive(Debug, Clone)]
-pub struct StateFolder(pub PathBuf);
+pub struct StateFolder {
+    pub path: PathBuf,
+    /// The account's folder above it, which may hold a secret from before each node had its own.
+    shared: Option<PathBuf>,
+}
 
 /// The node's secrets, each with the collector that it is for.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -39,46 +43,59 @@ struct Stored {
 }
 
 impl StateFolder {
-    /// The packaged agent's folder where it exists or we are root, else one of this account's.
-    pub fn or_default(chosen: Option<PathBuf>) -> anyhow::Result<Self> {
+    pub fn at(path: PathBuf) -> Self {
+        Self { path, shared: None }
+    }
+
+    /// The packaged agent's folder where it exists or we are root. Else one in the account's home folder, named after
+    /// the node, since a cluster's nodes share their home folders.
+    pub fn or_default(chosen: Option<PathBuf>, node: &str) -> anyhow::Result<Self> {
         let system = Path::new(SYSTEM_FOLDER);
         let packaged = || (system.exists() || rustix::process::geteuid().is_root()).then(|| system.to_owned());
-        let xdg = || env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
-        let own = || Some(xdg().or_else(|| Some(env::home_dir()?.join(".local/state")))?.join("gpucensus-agent"));
-        chosen.or_else(packaged).or_else(own).map(Self).context("there is no home folder: set --state-dir")
+        if let Some(path) = chosen.or_else(packaged) {
+            return Ok(Self::at(path));
+        }
+        let xdg = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+        let states = xdg.or_else(|| Some(env::home_dir()?.join(".local/state")));
+        let shared = states.context("there is no home folder: set --state-dir")?.join("gpucensus-agent");
+        Ok(Self { path: shared.join("nodes").join(node), shared: Some(shared) })
+    }
+
+    pub fn load_shared(&self) -> anyhow::Result<Option<Token>> {
+        self.shared.clone().map_or(Ok(None), |path| Ok(Self::at(path).load()?.confirmed))
     }
 
     /// Makes the folder this agent's alone, for as long as the file stays open.
     pub fn lock(&self) -> anyhow::Result<File> {
-        let open = || File::options().create(true).append(true).open(self.0.join("agent.lock"));
-        let file = private_file::create_folder(&self.0).and_then(|()| open()).with_context(|| self.unusable())?;
+        let open = || File::options().create(true).append(true).open(self.path.join("agent.lock"));
+        let file = private_file::create_folder(&self.path).and_then(|()| open()).with_context(|| self.unusable())?;
         match file.try_lock() {
             Ok(()) => Ok(file),
             Err(TryLockError::WouldBlock) => {
-                bail!("another agent is using {}: stop it, or give this one its own --state-dir", self.0.display())
+                bail!("another agent is using {}: stop it, or give this one its own --state-dir", self.path.display())
             }
             Err(TryLockError::Error(error)) => Err(error).with_context(|| self.unusable()),
         }
     }
 
     pub fn unusable(&self) -> String {
-        format!("cannot use the state folder {} (run as its owner, or choose another --state-dir)", self.0.display())
+        format!("cannot use the state folder {} (run as its owner, or choose another --state-dir)", self.path.display())
     }
 
     pub fn probe_lock(&self) -> ProbeLock {
-        ProbeLock(self.0.join("probe.lock"))
+        ProbeLock(self.path.join("probe.lock"))
     }
 
     pub fn pause_file(&self) -> PathBuf {
-        self.0.join("pause")
+        self.path.join("pause")
     }
 
     pub fn ecc_file(&self) -> PathBuf {
-        self.0.join("ecc.json")
+        self.path.join("ecc.json")
     }
 
     fn secrets_file(&self) -> PathBuf {
-        self.0.join("state.json")
+        self.path.join("state.json")
     }
 
     pub fn load(&self) -> anyhow::Result<Secrets> {

@@ -2,17 +2,14 @@
 
 use std::{
     env,
-    fs::File,
-    io::Read,
     path::{Path, PathBuf},
-    str::FromStr,
 };
 
 use anyhow::{Context, bail};
 pub use gpucensus_collector::embedded;
 use gpucensus_proto::{
     connection::{self, Connection},
-    token::{Address, InvalidToken, Token},
+    token::{Address, Token},
 };
 
 use crate::folders;
@@ -79,11 +76,5 @@ impl ClientArgs {
 }
 
 pub fn read_token_file(path: &Path) -> anyhow::Result<Token> {
-    let token = File::open(path).map_err(Into::into).and_then(read_token);
-    token.with_context(|| format!("cannot read a token from {}", path.display()))
-}
-
-/// A [`Token`], or only its secret.
-pub fn read_token<T: FromStr<Err = InvalidToken>>(reader: impl Read) -> anyhow::Result<T> {
-    Ok(gpucensus_proto::token::read(reader)?)
+    Ok(gpucensus_proto::token::read_file(path)?)
 }

@@ -35,6 +35,10 @@ pub fn read(paths: &[PathBuf], naming: Naming<'_>) -> Reading {
     if let more @ 1.. = reading.warnings.len().saturating_sub(MAX_WARNINGS_SHOWN) {
         output::note(format_args!("{more} more warnings: `gpucensus import --dry-run` shows each node's problems"));
     }
+    if !reading.ignored_columns.is_empty() {
+        let columns = Vec::from_iter(reading.ignored_columns.iter().map(String::as_str)).join(", ");
+        output::note(format_args!("these columns are ignored: {columns:.600}"));
+    }
     reading.errors.iter().for_each(|error| output::say(format_args!("error: {error}")));
     reading
 }
@@ -71,8 +75,11 @@ pub async fn send(connection: Connection, reports: &[Report]) -> anyhow::Result<
 }
 
 fn batches(reports: &[Report]) -> impl Iterator<Item = ImportRequest> {
-    let mut nodes =
-        reports.iter().map(|report| ImportedNode { name: report.node.to_string(), report: Some(report.into()) });
+    let mut nodes = reports.iter().map(|report| ImportedNode {
+        name: report.node.to_string(),
+        report: Some(report.into()),
+        taken: report.taken.map(|time| time.to_string()),
+    });
     std::iter::from_fn(move || {
         let (mut request, mut bytes) = (ImportRequest::default(), 0);
         while bytes < BATCH_BYTES

@@ -48,6 +48,8 @@ pub static RULES: &[(&str, Need)] = &[
     ("/gpucensus.v1.TrustService/GetCa", READ),
     ("/gpucensus.v1.AdminService/Import", ADMIN),
     ("/gpucensus.v1.AdminService/EditNodes", ADMIN),
+    ("/gpucensus.v1.AdminService/RenameNode", ADMIN),
+    ("/gpucensus.v1.AdminService/DeleteNodes", ADMIN),
     ("/gpucensus.v1.AdminService/CreateToken", ADMIN),
     ("/gpucensus.v1.AdminService/ListTokens", ADMIN),
     ("/gpucensus.v1.AdminService/RevokeToken", ADMIN),
@@ -129,7 +131,7 @@ pub(crate) fn cookie_name(uri: &Uri, headers: &HeaderMap) -> String {
     format!("gpucensus_{}", uri.port_u16().or_else(|| host()?.port_u16()).unwrap_or(0))
 }
 
-fn session<'a>(uri: &Uri, headers: &'a HeaderMap) -> Option<&'a str> {
+pub(crate) fn session<'a>(uri: &Uri, headers: &'a HeaderMap) -> Option<&'a str> {
     let start = cookie_name(uri, headers) + "=";
     let mut cookies = headers.get_all(header::COOKIE).iter().flat_map(|line| line.as_bytes().split(|&it| it == b';'));
     cookies.find_map(|cookie| str::from_utf8(cookie).ok()?.trim().strip_prefix(&start))

@@ -21,6 +21,9 @@ pub enum Error {
     /// The database is down or the collector is stopping: trying again can help.
     #[error("{0}")]
     Unavailable(String),
+    /// A stored row cannot be read: trying again cannot help.
+    #[error("{0}")]
+    Damaged(String),
 }
 
 impl Error {
@@ -43,6 +46,9 @@ impl Error {
     /// The cause goes to the log alone, since it can name hosts and files.
     pub(crate) fn database(cause: anyhow::Error) -> Self {
         tracing::warn!(error = format!("{cause:#}"), "cannot read the history");
+        if let Some(row) = cause.downcast_ref::<crate::store::Unreadable>() {
+            return Self::Damaged(format!("the database works, but {row}: mend that row, or restore a backup"));
+        }
         Self::Unavailable("the collector cannot read its database just now: see its log, and try again".into())
     }
 }
@@ -63,6 +69,7 @@ impl From<Error> for tonic::Status {
             Error::Conflict(text) => Self::already_exists(text),
             Error::OverLimit(text) => Self::resource_exhausted(text),
             Error::Unavailable(text) => Self::unavailable(text),
+            Error::Damaged(text) => Self::data_loss(text),
         }
     }
 }

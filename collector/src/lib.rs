@@ -17,6 +17,7 @@ mod ledger;
 pub mod query;
 mod rate;
 mod records;
+mod registers;
 mod server;
 mod service;
 pub mod snapshot;

@@ -29,11 +29,16 @@ pub struct Registration {
     pub ephemeral: bool,
     /// When another machine last claimed to be this node, while that conflict lasts.
     pub contested: Option<Timestamp>,
+    /// The date of the newest dump that was imported. Dumps name no time zone, so it is read as UTC.
+    pub dumped: Option<Timestamp>,
+    /// Set for a retired node that is no longer kept in memory: a position from which on it has not changed.
+    pub archived: Option<Position>,
 }
 
 /// One state of a node.
 #[derive(Debug, Clone, Default)]
 pub struct Version {
+    pub at: Position,
     pub node: Arc<Node>,
     /// Where its GPUs were last written.
     pub gpus_at: Position,
@@ -63,12 +68,12 @@ pub struct Unread {
     pub value: serde_json::Value,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames)]
-#[strum(serialize_all = "snake_case")]
-pub enum Role {
-    Join,
-    Read,
-    Admin,
+gpucensus_model::open_enum! {
+    pub enum Role {
+        Join = "join",
+        Read = "read",
+        Admin = "admin",
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -15,6 +15,34 @@ CREATE TABLE cards (
 );
 CREATE INDEX cards_by_serial ON cards (serial);
 
+-- The kind of a change. `kind` keeps to the names of schema 1, and has `field_changed` where this has a newer one.
+ALTER TABLE history ADD COLUMN event TEXT;
+
+-- Rises when rows are deleted or dated anew. A collector that sees it rise loads the inventory again.
+ALTER TABLE ledger ADD COLUMN era BIGINT NOT NULL DEFAULT 0;
+-- The time that has surely come. It follows the clock, but no faster than time really passes; 0 until it is first set.
+ALTER TABLE ledger ADD COLUMN sure_time BIGINT NOT NULL DEFAULT 0;
+
+-- The date of the newest dump that was imported, in the node's own time zone.
+ALTER TABLE registrations ADD COLUMN dumped BIGINT;
+-- Set for a retired node that collectors no longer keep in memory: a position from which on it has not changed.
+ALTER TABLE registrations ADD COLUMN archived BIGINT;
+UPDATE registrations SET archived = (
+    SELECT CASE WHEN status = 'retired' THEN at END FROM node_versions v
+    WHERE v.node_id = registrations.node_id ORDER BY at DESC LIMIT 1
+);
+DELETE FROM heartbeats WHERE node_id IN (SELECT node_id FROM registrations WHERE archived IS NOT NULL);
+CREATE INDEX registrations_by_archiving ON registrations (archived);
+CREATE INDEX registrations_archived_by_secret ON registrations (secret_hash) WHERE archived IS NOT NULL;
+
+-- Small collections that every collector keeps in memory, such as the sessions that have ended.
+CREATE TABLE registers (
+    name       TEXT PRIMARY KEY, -- the register, a slash, and the key in it
+    changed_at BIGINT NOT NULL,
+    value      TEXT              -- JSON; NULL once it is removed
+);
+CREATE INDEX registers_by_change ON registers (changed_at);
+
 CREATE INDEX registrations_by_name ON registrations (name);
 CREATE INDEX history_by_node ON history (node_id, at);
 CREATE INDEX history_of_moves ON history (value_before, at) WHERE kind = 'gpu_moved';
@@ -37,7 +65,8 @@ JOIN gpu_versions g ON g.at = v.gpus_at
 JOIN gpu_specs p ON p.id = g.spec_id;
 
 CREATE OR REPLACE VIEW changes AS
-SELECT to_timestamp(h.at / 1e6) AS time, h.kind, r.name AS node, h.uuid, h.pci, h.field,
+SELECT to_timestamp(h.at / 1e6) AS time, coalesce(h.event, h.kind) AS kind,
+       r.name AS node, h.uuid, h.pci, h.field,
        h.value_before::json #>> '{}' AS before,
        h.value_after::json #>> '{}' AS after, h.actor,
        (SELECT nullif(max(serial), '') FROM cards c WHERE c.uuid = h.uuid) AS serial

@@ -3,7 +3,13 @@
 
 use std::{borrow::Cow, collections::BTreeMap, sync::LazyLock};
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::ForeignName;
+
+/// A later release may store an attribute under a name that we cannot put a number to. It gets one from here on, which
+/// means something only in this process.
+const FIRST_FOREIGN: u16 = 0xff00;
 
 /// `CU_DEVICE_ATTRIBUTE_*` of CUDA 13.4, in lower case and without the prefix.
 static NAMES: LazyLock<BTreeMap<u16, &str>> = LazyLock::new(|| {
@@ -20,12 +26,23 @@ pub fn known() -> impl Iterator<Item = (u16, &'static str)> {
 
 /// The attribute's name, or its number if it is newer than our table.
 pub fn name(number: u16) -> Cow<'static, str> {
+    if is_foreign(number) {
+        return ForeignName((number - FIRST_FOREIGN) as u8).as_str().into();
+    }
     NAMES.get(&number).map_or_else(|| number.to_string().into(), |&name| name.into())
 }
 
 /// The inverse of [`name`].
 pub fn number(name: &str) -> Option<u16> {
-    NUMBERS.get(name).copied().or_else(|| name.parse().ok())
+    NUMBERS.get(name).copied().or_else(|| name.parse().ok()).or_else(|| ForeignName::find(name).map(foreign_number))
+}
+
+pub fn is_foreign(number: u16) -> bool {
+    number >= FIRST_FOREIGN
+}
+
+fn foreign_number(name: ForeignName) -> u16 {
+    FIRST_FOREIGN + u16::from(name.0)
 }
 
 /// Splits all of a device's attributes into the shared ones and the card's own.
@@ -128,11 +145,9 @@ macro_rules! serde_by_name {
 
         impl<'de> Deserialize<'de> for $set {
             fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                let unknown = |name| D::Error::custom(format!("unknown CUDA attribute {name:?}"));
-                BTreeMap::<crate::Text, i32>::deserialize(deserializer)?
-                    .into_iter()
-                    .map(|(name, value)| Ok((number(&name).ok_or_else(|| unknown(name))?, value)))
-                    .collect()
+                let number_of = |name: &str| number(name).unwrap_or_else(|| foreign_number(ForeignName::new(name)));
+                let named = BTreeMap::<crate::Text, i32>::deserialize(deserializer)?;
+                Ok(named.into_iter().map(|(name, value)| (number_of(&name), value)).collect())
             }
         }
     )+};

@@ -5,44 +5,33 @@ use serde::Serialize;
 
 use crate::{Field, GpuUuid, Kind, PciAddress, Text, Value, cell_text, sheet::Column};
 
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    Hash,
-    Serialize,
-    strum::Display,
-    strum::EnumString,
-    strum::IntoStaticStr,
-    strum::VariantNames,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum ChangeKind {
-    NodeJoined,
-    NodeOffline,
-    NodeOnline,
-    NodeRetired,
-    /// A machine that forgot its secret enrolled again under its name.
-    NodeReclaimed,
-    /// An agent took over an imported node; `before` is the name it was imported under.
-    NodeAdopted,
-    NodeReset,
-    GpuAdded,
-    GpuMissing,
-    /// `before` and `after` are the two cards' UUIDs.
-    GpuReplaced,
-    /// `before` and `after` are the two nodes.
-    GpuMoved,
-    /// An operator accepted that a card is gone.
-    GpuRemoved,
-    FieldChanged,
-    TokenCreated,
-    TokenRevoked,
-    /// A kind that a newer collector recorded.
-    Other,
+crate::open_enum! {
+    pub enum ChangeKind {
+        NodeJoined = "node_joined",
+        NodeOffline = "node_offline",
+        NodeOnline = "node_online",
+        NodeRetired = "node_retired",
+        /// A machine that forgot its secret enrolled again under its name.
+        NodeReclaimed = "node_reclaimed",
+        /// An agent took over an imported node; `before` is the name it was imported under.
+        NodeAdopted = "node_adopted",
+        NodeReset = "node_reset",
+        GpuAdded = "gpu_added",
+        GpuMissing = "gpu_missing",
+        /// `before` and `after` are the two cards' UUIDs.
+        GpuReplaced = "gpu_replaced",
+        /// `before` and `after` are the two nodes.
+        GpuMoved = "gpu_moved",
+        /// An operator accepted that a card is gone.
+        GpuRemoved = "gpu_removed",
+        FieldChanged = "field_changed",
+        TokenCreated = "token_created",
+        TokenRevoked = "token_revoked",
+        /// `before` and `after` are the two names.
+        NodeRenamed = "node_renamed",
+        /// `before` is its name.
+        NodeDeleted = "node_deleted",
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -85,7 +74,7 @@ impl Change {
     pub fn values(&self) -> [Value<'_>; 11] {
         [
             format!("{:.6}", self.time).into(),
-            <&str>::from(self.kind).into(),
+            self.kind.name().into(),
             (&self.node).into(),
             self.uuid.into(),
             self.pci.into(),
@@ -107,13 +96,20 @@ impl Change {
             (kind @ (ChangeKind::GpuAdded | ChangeKind::TokenCreated), _) if !self.after.is_null() => {
                 format!("{kind}: {after}")
             }
-            (kind @ (ChangeKind::GpuRemoved | ChangeKind::TokenRevoked), _) => format!("{kind}: {before}"),
+            (kind @ (ChangeKind::GpuRemoved | ChangeKind::TokenRevoked | ChangeKind::NodeDeleted), _) => {
+                format!("{kind}: {before}")
+            }
             (kind @ ChangeKind::GpuReplaced, _) if self.serial.is_some() && self.serial_before.is_some() => {
                 format!("{kind}: serial {} -> {}", Value::from(&self.serial_before), Value::from(&self.serial))
             }
-            (kind @ (ChangeKind::GpuMoved | ChangeKind::GpuReplaced | ChangeKind::NodeAdopted), _)
-                if before != after =>
-            {
+            (
+                kind @ (ChangeKind::GpuMoved
+                | ChangeKind::GpuReplaced
+                | ChangeKind::NodeAdopted
+                | ChangeKind::NodeRenamed
+                | ChangeKind::Other(_)),
+                _,
+            ) if before != after => {
                 format!("{kind}: {before} -> {after}")
             }
             (kind, _) => kind.to_string(),

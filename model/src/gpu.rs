@@ -8,39 +8,23 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Attributes, CardAttributes, ComputeCapability, GpuUuid, PciAddress, Text};
 
-/// Whether a GPU should get jobs: only if it is `Ok`. Up to `Lost`, a later state is a worse one.
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    Default,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
-    strum::Display,
-    strum::EnumString,
-    strum::IntoStaticStr,
-    strum::VariantNames,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum GpuState {
-    Ok,
-    /// CUDA may work, but the card must get no jobs.
-    Faulty,
-    /// Present, but CUDA cannot use it.
-    Unusable,
-    /// Fell off the bus.
-    Lost,
-    /// Was here, and the node no longer sees it. Only a collector says this.
-    Missing,
-    /// The probe failed.
-    #[default]
-    Unknown,
+crate::open_enum! {
+    /// Whether a GPU should get jobs: only if it is `Ok`. Up to `Lost`, a later state is a worse one.
+    #[derive(Default)]
+    pub enum GpuState {
+        Ok = "ok",
+        /// CUDA may work, but the card must get no jobs.
+        Faulty = "faulty",
+        /// Present, but CUDA cannot use it.
+        Unusable = "unusable",
+        /// Fell off the bus.
+        Lost = "lost",
+        /// Was here, and the node no longer sees it. Only a collector says this.
+        Missing = "missing",
+        /// The probe failed.
+        #[default]
+        Unknown = "unknown",
+    }
 }
 
 impl GpuState {

@@ -31,6 +31,8 @@ pub enum ProblemCode {
     ProbeHung,
     ProbeCrashed,
     ProbePaused,
+    ProbeStale,
+    ToolkitsHung,
     DumpIncomplete,
     IdentityConflict,
 }
@@ -58,6 +60,13 @@ impl Problem {
     /// Whether it is about `gpu`: it names its slot, or it is the node's and `gpu` depends on NVIDIA's driver.
     pub fn concerns(&self, gpu: &Gpu) -> bool {
         if self.pci.is_some() { self.pci == gpu.pci } else { gpu.spec.is_nvidia() }
+    }
+
+    /// Whether it is about what the last look at the GPUs found, and not about the node's name, software or agent.
+    pub fn is_failed_look(&self) -> bool {
+        ![ProblemCode::IdentityConflict, ProblemCode::ProbeStale, ProblemCode::ToolkitsHung]
+            .into_iter()
+            .any(|code| self.is(code))
     }
 
     pub fn is(&self, code: ProblemCode) -> bool {

@@ -21,6 +21,9 @@ pub struct Report {
     #[serde(default)]
     pub problems: Vec<Problem>,
     pub gpus: Vec<Gpu>,
+    /// Of a dump: its own date, on the node's clock and in the node's time zone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub taken: Option<jiff::civil::DateTime>,
 }
 
 impl Report {

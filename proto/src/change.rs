@@ -31,7 +31,7 @@ impl From<v1::Change> for Change {
         let json = |text: Option<String>| text.and_then(|text| text.parse().ok()).unwrap_or_default();
         Self {
             time: Timestamp::from_microsecond(change.time).unwrap_or_default(),
-            kind: change.kind.parse().unwrap_or(ChangeKind::Other),
+            kind: ChangeKind::from_stored(&change.kind),
             node: change.node.map(Into::into),
             uuid: change.uuid.and_then(|uuid| uuid.parse().ok()),
             pci: change.pci.and_then(|pci| pci.parse().ok()),

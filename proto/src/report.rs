@@ -34,6 +34,7 @@ impl v1::Report {
         }
         let specs = self.specs.into_iter().map(|spec| spec.try_into().map(Arc::new)).collect::<Result<Vec<_>, _>>()?;
         Ok(Report {
+            taken: None,
             node: name,
             system: self.system.unwrap_or_default().try_into()?,
             labels: labels_from_wire(self.labels),
@@ -76,7 +77,7 @@ impl v1::Node {
         Self {
             name: node.name.to_string(),
             status: node.status.to_string(),
-            last_seen: node.last_seen.map(Timestamp::as_microsecond),
+            last_seen: node.last_seen.get().map(Timestamp::as_microsecond),
             state: Some(v1::Report::new(&node.system, &node.labels, &node.problems, gpus)),
         }
     }
@@ -89,8 +90,8 @@ impl TryFrom<v1::Node> for Node {
         let state = node.state.unwrap_or_default().into_model(node.name.into())?;
         Ok(Self {
             name: state.node,
-            status: node.status.parse().map_err(|_| ParseError::new(&node.status, "a node's status"))?,
-            last_seen: crate::time_from_wire(node.last_seen),
+            status: gpucensus_model::NodeStatus::from_stored(&node.status),
+            last_seen: crate::time_from_wire(node.last_seen).into(),
             system: Arc::new(state.system),
             labels: Arc::new(state.labels),
             problems: state.problems,
@@ -181,6 +182,7 @@ convert! {
 }
 
 fn attributes_to_wire(entries: impl Iterator<Item = (u16, i32)>) -> Option<v1::Attributes> {
+    let entries = entries.filter(|&(number, _)| !gpucensus_model::attributes::is_foreign(number));
     let (numbers, values): (Vec<_>, _) = entries.map(|(number, value)| (u32::from(number), value)).unzip();
     (!numbers.is_empty()).then_some(v1::Attributes { numbers, values })
 }
@@ -201,7 +203,7 @@ impl v1::Gpu {
             GpuState::Unusable => v1::GpuState::Unusable,
             GpuState::Lost => v1::GpuState::Lost,
             GpuState::Missing => v1::GpuState::Missing,
-            GpuState::Unknown => v1::GpuState::Unspecified,
+            GpuState::Unknown | GpuState::Other(_) => v1::GpuState::Unspecified,
         };
         Self {
             spec,

@@ -13,6 +13,7 @@ use aws_lc_rs::digest;
 
 const PREFIX: &str = "gc1_";
 const PLAIN: &str = "plain";
+const SECRET_BYTES: usize = 24;
 const MAX_TOKEN_BYTES: usize = 4096;
 /// More than any token, so that a wrong file is not read whole.
 pub const MAX_TOKEN_FILE_BYTES: u64 = 8192;
@@ -37,7 +38,7 @@ pub struct Secret(String);
 impl Secret {
     /// 192 random bits.
     pub fn generate() -> Self {
-        let mut bytes = [0; 24];
+        let mut bytes = [0; SECRET_BYTES];
         aws_lc_rs::rand::fill(&mut bytes).expect("the system has a source of randomness");
         Self(hex::encode(bytes))
     }
@@ -183,8 +184,25 @@ impl FromStr for Token {
 }
 
 /// Reads a token or a secret from a file.
-pub fn read<T: FromStr<Err = InvalidToken>>(file: impl Read) -> io::Result<T> {
+fn read<T: FromStr<Err = InvalidToken>>(file: impl Read) -> io::Result<T> {
     io::read_to_string(file.take(MAX_TOKEN_FILE_BYTES))?.parse().map_err(io::Error::other)
+}
+
+/// Reads a token or a secret from the file at `path`, which may by mistake be the token itself.
+pub fn read_file<T: FromStr<Err = InvalidToken>>(path: &std::path::Path) -> io::Result<T> {
+    std::fs::File::open(path).and_then(read).map_err(|error| {
+        let name = path.to_string_lossy();
+        if holds_secret(&name) || name.parse::<Secret>().is_ok() {
+            return io::Error::other("a token was given in place of a file's name: save it in a file, and name that");
+        }
+        io::Error::other(format!("cannot read a token from {name}: {error}"))
+    })
+}
+
+/// Whether `text` holds a token, or is a secret as we make them. Such a text must not be repeated in a message.
+pub fn holds_secret(text: &str) -> bool {
+    let has_token = text.match_indices(PREFIX).any(|(start, _)| text[start..].parse::<Secret>().is_ok());
+    has_token || hex::decode(text.trim()).is_ok_and(|bytes| bytes.len() == SECRET_BYTES)
 }
 
 #[cfg(test)]

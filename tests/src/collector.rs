@@ -13,7 +13,7 @@ use tempfile::TempDir;
 use crate::{
     postgres,
     process::{Finished, Process, Signal, run},
-    programs::command,
+    programs::{artifact, command, command_at},
     wait_for,
 };
 
@@ -23,6 +23,8 @@ pub struct Collector {
     pub address: String,
     /// Of `serve`. A restart uses what they are then.
     pub options: Vec<String>,
+    /// The `gpucensus` that serves. A restart uses what it is then.
+    pub program: PathBuf,
     home: TempDir,
 }
 
@@ -34,13 +36,17 @@ impl Collector {
     /// With more options for `serve`. Unless they name a database, it has its own: SQLite, or PostgreSQL if
     /// [`postgres::URL_VARIABLE`] is set, so that the whole suite runs against both.
     pub fn start_with(options: &[&str]) -> Self {
+        Self::start_program(artifact("gpucensus").into(), options)
+    }
+
+    pub fn start_program(program: PathBuf, options: &[&str]) -> Self {
         let mut options: Vec<String> = options.iter().map(ToString::to_string).collect();
         if !options.iter().any(|option| option == "--db") {
             options.extend(postgres::suite_database().into_iter().flat_map(|url| ["--db".into(), url]));
         }
         let home = tempfile::tempdir().unwrap();
         let address = format!("127.0.0.1:{}", crate::reserve_port());
-        Self { process: serve(home.path(), &address, &options), address, options, home }
+        Self { process: serve(&program, home.path(), &address, &options), address, options, program, home }
     }
 
     /// The home folder of the collector and of its CLI, and their working folder.
@@ -58,7 +64,7 @@ impl Collector {
 
     /// After [`Self::stop`].
     pub fn start_again(&mut self) {
-        self.process = serve(self.home(), &self.address, &self.options);
+        self.process = serve(&self.program, self.home(), &self.address, &self.options);
     }
 
     pub fn restart(&mut self) {
@@ -97,8 +103,8 @@ impl Collector {
     }
 }
 
-fn serve(home: &Path, address: &str, options: &[String]) -> Process {
-    let mut process = Process::spawn(command("gpucensus", home).args(["serve", "--listen", address]).args(options));
+fn serve(program: &Path, home: &Path, address: &str, options: &[String]) -> Process {
+    let mut process = Process::spawn(command_at(program, home).args(["serve", "--listen", address]).args(options));
     process.wait_for_line("listening");
     process
 }

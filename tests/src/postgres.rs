@@ -56,6 +56,32 @@ impl Postgres {
         server
     }
 
+    /// A standby with all that this server has now, and nothing that comes later. Start it with `start_again`.
+    pub fn lagging_standby(&self) -> Self {
+        let standby = Self { process: None, port: self.port, folder: tempfile::tempdir().unwrap() };
+        standby.give(standby.folder.path());
+        let source =
+            ["-h", "127.0.0.1", "-p", &self.port.to_string(), "-U", "census", "-c", "fast", "--no-sync", "-R", "-D"];
+        run(standby.command("pg_basebackup").args(source).arg(standby.data_dir())).expect(0);
+        standby
+    }
+
+    /// PgBouncer with its defaults, in front of this server, and the URL of a new database through it.
+    pub fn pooler(&self, mode: &str) -> (Process, String) {
+        let (port, folder) = (reserve_port(), self.folder.path());
+        let settings = format!(
+            "[databases]\n* = host=127.0.0.1 port={}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\n\
+             unix_socket_dir =\nauth_type = trust\nauth_file = users\npool_mode = {mode}\n",
+            self.port
+        );
+        fs::write(folder.join(mode), settings)
+            .and_then(|()| fs::write(folder.join("users"), "\"census\" \"\"\n"))
+            .unwrap();
+        let mut pooler = Process::spawn(self.command("pgbouncer").arg(mode));
+        pooler.wait_for_line("process up");
+        (pooler, self.database().replace(&format!(":{}/", self.port), &format!(":{port}/")))
+    }
+
     pub fn data_dir(&self) -> PathBuf {
         self.folder.path().join("data")
     }

@@ -45,7 +45,16 @@ pub fn artifact(file_name: &str) -> &'static Path {
 
 /// One of our programs, with `home` as its home folder and none of the developer's settings.
 pub fn command(program: &str, home: &Path) -> Command {
-    let mut command = Command::new(artifact(program));
+    command_at(artifact(program), home)
+}
+
+/// A program of release 0.1.0, which `.ci/run` builds.
+pub fn released(program: &str) -> PathBuf {
+    Path::new(&env::var_os("GPUCENSUS_TEST_RELEASED").expect("GPUCENSUS_TEST_RELEASED names a folder")).join(program)
+}
+
+pub fn command_at(program: &Path, home: &Path) -> Command {
+    let mut command = Command::new(program);
     command.env_clear().env("HOME", home).envs(env::var_os("PATH").map(|path| ("PATH", path))).current_dir(home);
     command
 }

@@ -127,7 +127,13 @@ impl WireAgent {
 
     pub fn hello(&self) -> Said {
         let digest = v1::Report::from(&self.report).digest();
-        Said::Hello(v1::Hello { run: self.run, resumed: self.resumed, digest, hardware: self.hardware() })
+        Said::Hello(v1::Hello {
+            run: self.run,
+            resumed: self.resumed,
+            digest,
+            hardware: self.hardware(),
+            only_as: None,
+        })
     }
 
     pub fn next_report(&mut self) -> Said {
@@ -160,7 +166,7 @@ impl WireStream {
     }
 
     pub async fn heartbeat(&mut self) -> Result<Reply, Status> {
-        self.ask(Said::Heartbeat(v1::Heartbeat {})).await
+        self.ask(Said::Heartbeat(v1::Heartbeat::default())).await
     }
 
     pub async fn next(&mut self) -> Result<Reply, Status> {

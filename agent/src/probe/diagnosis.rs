@@ -40,10 +40,19 @@ pub fn diagnose(look: &Look, earlier: &Earlier) -> Report {
     if look.paused {
         report.problems.push(problems::paused());
     }
+    if look.bus.hung || look.host.hung {
+        report.problems.push(problems::files_hung());
+    }
+    // A card that cannot be asked whether it is still there is not known to work.
+    if look.bus.hung {
+        report.partial = true;
+        report.gpus.iter_mut().filter(|gpu| gpu.state.works()).for_each(|gpu| gpu.state = GpuState::Unknown);
+    }
     report.problems.dedup();
     if report.gpus.is_empty() && report.problems.is_empty() {
         report.problems.push(problems::no_gpu());
     }
+    report.problems.extend(look.host.toolkits_hung.then(problems::toolkits_hung));
     report.settle();
     report
 }

@@ -25,6 +25,10 @@ pub struct Host {
     /// What we cannot reach may then still work for the node's jobs.
     pub contained: bool,
     pub boot_id: Option<Text>,
+    pub machine_id: Option<Text>,
+    /// The node's own files do not answer.
+    pub hung: bool,
+    pub toolkits_hung: bool,
 }
 
 impl Host {
@@ -35,12 +39,14 @@ impl Host {
         let marked = |marks: &[&str]| marks.iter().any(|mark| root.join(mark).exists());
         Self {
             boot_id: root.read("proc/sys/kernel/random/boot_id").as_deref().and_then(property),
+            machine_id: machine_id(root),
+            hung: false,
+            toolkits_hung: false,
             gpu_off_bus: marked(&OFF_BUS_MARKS),
             contained: marked(&CONTAINER_MARKS)
                 || args.driver_root.is_some()
                 || CONTAINER_VARIABLES.iter().any(|name| env::var_os(name).is_some()),
             system: System {
-                toolkits: Some(toolkits(root, &args.toolkit_dir)),
                 kernel: property(&kernel),
                 os: os(root),
                 cpu_arch: property(&uname.machine().to_string_lossy()),
@@ -57,7 +63,7 @@ pub fn short_name() -> Text {
 }
 
 /// The firmware's system UUID, which only root may read, else systemd's id.
-pub fn machine_id(root: &Root) -> Option<Text> {
+fn machine_id(root: &Root) -> Option<Text> {
     // Unset ids are all zeros, all ones, or the word that systemd writes until first boot ends.
     let is_set = |id: &Text| id.contains(|c| !matches!(c, '0' | 'f' | 'F' | '-')) && id != "uninitialized";
     ["sys/class/dmi/id/product_uuid", "etc/machine-id"]
@@ -70,7 +76,7 @@ fn os(root: &Root) -> Option<Text> {
     property(text.lines().find_map(|line| line.strip_prefix("PRETTY_NAME="))?.trim().trim_matches(['"', '\'']))
 }
 
-fn toolkits(root: &Root, more: &[String]) -> Vec<CudaVersion> {
+pub fn toolkits(root: &Root, more: &[String]) -> Vec<CudaVersion> {
     let patterns = TOOLKIT_FOLDERS.into_iter().chain(more.iter().map(String::as_str));
     let folders = patterns.flat_map(|pattern| expand(root, pattern));
     let versions: BTreeSet<_> = folders.filter_map(|folder| toolkit_version(root, Path::new(&folder))).collect();

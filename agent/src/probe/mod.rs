@@ -2,6 +2,7 @@
 
 mod args;
 mod children;
+mod deadline;
 mod diagnosis;
 mod driver;
 mod ecc;
@@ -13,18 +14,18 @@ mod problems;
 mod root;
 mod sysfs;
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 pub use args::ProbeArgs;
 pub use args::duration;
 pub(crate) use children::ProbeLock;
 pub use driver::run_child_if_asked;
 use gpucensus_model::{Labels, Report, Text};
-pub(crate) use host::machine_id;
 pub(crate) use sysfs::Bus;
 
 use self::{
     children::Children,
+    deadline::FileSource,
     diagnosis::Earlier,
     ecc::ErrorWatch,
     finding::{Failure, Reading},
@@ -68,7 +69,7 @@ impl Prober {
         );
         let (node, labels) = (args.node_name()?, args.labels()?);
         Ok(Self {
-            eyes: Eyes { args, lock: None, pause_file: None },
+            eyes: Eyes { args, lock: None, pause_file: None, files: Files::default() },
             look: Look::default(),
             earlier: Earlier::default(),
             errors: ErrorWatch::default(),
@@ -80,6 +81,11 @@ impl Prober {
     pub async fn probe(&mut self, depth: Depth) -> Report {
         self.look = self.eyes.look(depth, &self.look).await;
         self.report()
+    }
+
+    /// As the last look found it.
+    pub(crate) fn machine_id(&self) -> Option<String> {
+        self.look.host.machine_id.clone().map(String::from)
     }
 
     /// The report of the present look.
@@ -97,17 +103,38 @@ pub(crate) struct Eyes {
     pub args: ProbeArgs,
     pub lock: Option<ProbeLock>,
     pub pause_file: Option<PathBuf>,
+    files: Files,
 }
 
+#[derive(Clone, Default)]
+struct Files {
+    bus: FileSource,
+    system: FileSource,
+    toolkits: FileSource,
+}
+
+/// Toolkits say nothing of the cards, so a report waits no longer for them.
+const TOOLKITS_DEADLINE: Duration = Duration::from_secs(10);
+
 impl Eyes {
-    pub async fn bus(&self) -> Bus {
+    /// If sysfs hangs, it is as it was `last`, and says so.
+    pub async fn bus(&self, last: &Bus) -> Bus {
         let root = self.args.root();
-        unblock(move || Bus::read(&root)).await
+        let bus = self.files.bus.read(self.args.probe_timeout, move || Bus::read(&root)).await;
+        bus.unwrap_or_else(|| Bus { hung: true, ..last.clone() })
     }
 
     async fn host(&self) -> Host {
-        let args = self.args.clone();
-        unblock(move || Host::read(&args)).await
+        let deadline = self.args.probe_timeout.min(TOOLKITS_DEADLINE);
+        let (args, root, folders) = (self.args.clone(), self.args.root(), self.args.toolkit_dir.clone());
+        let (host, toolkits) = tokio::join!(
+            self.files.system.read(self.args.probe_timeout, move || Host::read(&args)),
+            self.files.toolkits.read(deadline, move || host::toolkits(&root, &folders)),
+        );
+        let mut host = host.unwrap_or_else(|| Host { hung: true, ..Host::default() });
+        host.toolkits_hung = toolkits.is_none();
+        host.system.toolkits = toolkits;
+        host
     }
 
     pub fn paused(&self) -> bool {
@@ -119,7 +146,7 @@ impl Eyes {
             Some(lock) => lock.acquire(self.args.probe_timeout).await.map(|held| held.map(Some)),
             None => Ok(Some(None)),
         };
-        let bus = self.bus().await;
+        let bus = self.bus(&last.bus).await;
         // Asked under the lock, so that once `pause` has had the lock no probe starts.
         if self.paused() {
             // The libraries' last answers stand for as long as the bus looks the same.
@@ -150,14 +177,5 @@ impl Eyes {
         };
         let ((nvml, cuda), host) = tokio::join!(readings, self.host());
         Look { host, bus, nvml, cuda, paused: false }
-    }
-}
-
-/// Files can block too: a card in reset, or toolkits on a dead file server. Heartbeats must go on meanwhile.
-async fn unblock<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await {
-        Ok(value) => value,
-        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-        Err(_shutting_down) => std::future::pending().await,
     }
 }

@@ -27,6 +27,15 @@ pub fn no_gpu() -> Problem {
     problem(NoGpu, "This machine has no GPU", "If it should have one, check that `lspci` lists it")
 }
 
+pub fn files_hung() -> Problem {
+    problem(ProbeHung, "A file under /sys, /proc or /etc does not answer", "See `dmesg` for a hung device or mount")
+}
+
+pub fn toolkits_hung() -> Problem {
+    let remedy = "Check the network file systems under /usr/local, /opt and --toolkit-dir";
+    problem(ToolkitsHung, "A folder of CUDA toolkits does not answer, so the toolkits are unknown", remedy)
+}
+
 pub fn no_module() -> Problem {
     problem(
         NoDriver,

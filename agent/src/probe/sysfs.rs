@@ -29,6 +29,8 @@ pub struct Bus {
     /// The bus lists devices, so a card that it lacks is really absent.
     pub listed: bool,
     pub module: Option<Module>,
+    /// sysfs does not answer, so the rest is as it was last seen.
+    pub hung: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -57,7 +59,7 @@ impl Bus {
         let cards: Vec<_> = names.iter().filter_map(|name| BusCard::read(name, &folder.join(name))).collect();
         let bound = || cards.iter().any(BusCard::is_on_nvidia_driver).then(Module::default);
         let module = Module::read(root).or_else(bound);
-        Self { visible: root.join("sys").is_dir(), listed: !names.is_empty(), cards, module }
+        Self { visible: root.join("sys").is_dir(), listed: !names.is_empty(), cards, module, hung: false }
     }
 
     pub fn card(&self, address: PciAddress) -> Option<&BusCard> {

@@ -31,6 +31,8 @@ pub struct Credentials {
     pub join: Option<Join>,
     folder: StateFolder,
     secrets: Secrets,
+    /// The confirmed secret is the one that all nodes of this account once shared, so it may be another node's.
+    is_borrowed: bool,
     collectors: Vec<Address>,
     /// Which of several addresses comes first: random, to spread a fleet, and the next after each failure.
     turn: usize,
@@ -38,10 +40,12 @@ pub struct Credentials {
 
 impl Credentials {
     pub fn load(folder: StateFolder, node: Text, join: Option<Join>, collectors: Vec<Address>) -> anyhow::Result<Self> {
-        let mut secrets = folder.load()?;
+        let (own, shared) = (folder.load()?, folder.load_shared()?);
+        let is_borrowed = own.confirmed.is_none() && shared.is_some();
+        let mut secrets = Secrets { confirmed: own.confirmed.or(shared), ..own };
         // One offered under another name came with a cloned image.
         secrets.offered.take_if(|(name, _)| *name != node);
-        let credentials = Self { node, join, folder, secrets, collectors, turn: fastrand::u16(..).into() };
+        let credentials = Self { node, join, folder, secrets, is_borrowed, collectors, turn: fastrand::u16(..).into() };
         if credentials.saved().is_empty() {
             credentials.join_token()?;
         }
@@ -87,6 +91,11 @@ impl Credentials {
         routes
     }
 
+    /// The name that the secret must stand for. With no join token, the secret is all there is, whoever's it is.
+    pub fn only_as(&self) -> Option<String> {
+        (self.is_borrowed && self.join.is_some()).then(|| self.node.to_string())
+    }
+
     pub fn next_turn(&mut self) {
         self.turn += 1;
     }
@@ -96,7 +105,7 @@ impl Credentials {
         let secret = self.secrets.offered.as_ref().map_or_else(Secret::generate, |(_, token)| token.secret.clone());
         if self.secrets.offered.is_none() {
             let offered = Some((self.node.clone(), Token { secret: secret.clone(), target: target.clone() }));
-            let secrets = Secrets { offered, ..self.secrets.clone() };
+            let secrets = Secrets { offered, confirmed: self.secrets.confirmed.clone().filter(|_| !self.is_borrowed) };
             self.folder.save(&secrets)?;
             self.secrets = secrets;
         }
@@ -112,7 +121,7 @@ impl Credentials {
         }
         let secrets =
             Secrets { confirmed: Some(Token { secret: secret.clone(), target: target.clone() }), offered: None };
-        if secrets != self.secrets {
+        if std::mem::take(&mut self.is_borrowed) || secrets != self.secrets {
             // The secret is on disk already, so a full disk need not stop the reports.
             if let Err(error) = self.folder.save(&secrets) {
                 tracing::warn!("{error:#}");

@@ -1,6 +1,6 @@
 //! Where the join token comes from.
 
-use std::{fs::File, path::PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Context;
 use gpucensus_proto::token::{self, Token};
@@ -16,9 +16,7 @@ impl Join {
     pub fn token(&self) -> anyhow::Result<Token> {
         match self {
             Self::Token(token) => Ok(token.clone()),
-            Self::File(path) => File::open(path)
-                .and_then(token::read)
-                .with_context(|| format!("cannot read a join token from {}", path.display())),
+            Self::File(path) => token::read_file(path).context("--join-file"),
         }
     }
 }

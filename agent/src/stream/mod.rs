@@ -31,7 +31,8 @@ const SHORTEST_HEARTBEAT: Duration = Duration::from_millis(50);
 
 pub(crate) struct Reporter {
     credentials: Credentials,
-    machine_id: Option<String>,
+    /// Between two full looks, while all is well.
+    longest_gap: Duration,
     outbox: watch::Sender<Outbox>,
     heartbeat: watch::Sender<Duration>,
     run: u64,
@@ -54,14 +55,14 @@ struct Link {
 impl Reporter {
     pub fn new(
         credentials: Credentials,
-        machine_id: Option<String>,
+        longest_gap: Duration,
         outbox: watch::Sender<Outbox>,
         heartbeat: watch::Sender<Duration>,
     ) -> Self {
         let (run, backoff, last_complaint) = (fastrand::u64(1..), Backoff::default(), String::new());
         Self {
             credentials,
-            machine_id,
+            longest_gap,
             outbox,
             heartbeat,
             run,
@@ -150,7 +151,13 @@ impl Reporter {
     }
 
     fn hardware(&self) -> Option<v1::Hardware> {
-        Some(v1::Hardware { gpu_uuids: self.outbox.borrow().gpu_uuids().to_vec(), machine_id: self.machine_id.clone() })
+        let outbox = self.outbox.borrow();
+        Some(v1::Hardware { gpu_uuids: outbox.gpu_uuids().to_vec(), machine_id: outbox.machine_id.clone() })
+    }
+
+    fn look_age(&self) -> v1::LookAge {
+        let seconds = |time: Duration| time.as_secs().try_into().unwrap_or(u32::MAX);
+        v1::LookAge { age_seconds: seconds(self.outbox.borrow().look_age()), limit_seconds: seconds(self.longest_gap) }
     }
 
     async fn enrol(&mut self, route: &Route, join: &Secret, secret: &Secret) -> Result<(), Status> {
@@ -166,7 +173,8 @@ impl Reporter {
     async fn open(&mut self, route: &Route, secret: &Secret) -> Result<Link, Status> {
         let connection = route.connect(secret).await.map_err(unreachable)?;
         let digest = self.outbox.borrow().digest().unwrap_or_default();
-        let hello = v1::Hello { run: self.run, resumed: self.resumed, digest, hardware: self.hardware() };
+        let only_as = self.credentials.only_as();
+        let hello = v1::Hello { run: self.run, resumed: self.resumed, digest, hardware: self.hardware(), only_as };
         let (session, welcome) = Session::open(connection, hello).await?;
 
         let mut route = route.clone();
@@ -179,7 +187,7 @@ impl Reporter {
         if welcome.node != self.credentials.node {
             let (enrolled, wanted) = (&welcome.node, &self.credentials.node);
             tracing::warn!(
-                "the saved secret is that of {enrolled:?}: to report as {wanted}, delete state.json and join again"
+                "the collector knows this node as {enrolled:?}: to change that, run `gpucensus node rename {enrolled} {wanted}`"
             );
         }
         Ok(Link { session, secret: secret.clone(), route })
@@ -214,7 +222,7 @@ impl Reporter {
                 true = changed => continue,
                 () = sleep(interval) => {}
             }
-            let reply = match link.session.heartbeat(interval).await {
+            let reply = match link.session.heartbeat(interval, self.look_age()).await {
                 Ok(reply) => reply,
                 Err(status) => return status,
             };

@@ -1,6 +1,9 @@
 //! The changed reports that no collector has acknowledged yet, so that what happened during an outage is not lost.
 
-use std::collections::VecDeque;
+use std::{
+    collections::VecDeque,
+    time::{Duration, Instant},
+};
 
 use gpucensus_model::Report;
 use gpucensus_proto::v1;
@@ -13,9 +16,20 @@ pub struct Outbox {
     waiting: VecDeque<v1::NumberedReport>,
     newest: Option<v1::NumberedReport>,
     gpu_uuids: Vec<String>,
+    pub machine_id: Option<String>,
+    /// The agent's start, until it has had a full look.
+    last_full_look: Option<Instant>,
 }
 
 impl Outbox {
+    pub fn note_full_look(&mut self) {
+        self.last_full_look = Some(Instant::now());
+    }
+
+    pub fn look_age(&self) -> Duration {
+        self.last_full_look.map(|time| time.elapsed()).unwrap_or_default()
+    }
+
     /// Queues the report if it differs from the last, and says whether it did.
     pub fn offer(&mut self, report: &Report) -> bool {
         let wire = v1::Report::from(report);

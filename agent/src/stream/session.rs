@@ -46,9 +46,9 @@ impl Session {
         }
     }
 
-    pub async fn heartbeat(&mut self, interval: Duration) -> Result<v1::HeartbeatReply, Status> {
+    pub async fn heartbeat(&mut self, interval: Duration, look: v1::LookAge) -> Result<v1::HeartbeatReply, Status> {
         let patience = (interval / 3).max(SHORTEST_HEARTBEAT_TIMEOUT);
-        match within(patience, self.ask(Message::Heartbeat(v1::Heartbeat {}))).await? {
+        match within(patience, self.ask(Message::Heartbeat(v1::Heartbeat { look: Some(look) }))).await? {
             Reply::Heartbeat(reply) => Ok(reply),
             _ => Err(out_of_turn()),
         }

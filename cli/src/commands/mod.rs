@@ -73,7 +73,7 @@ enum Command {
     Probe(probe::Args),
     /// Record nodes from the output of deviceQuery, nvidia-smi or `gpucensus probe`
     Import(import::Args),
-    /// Label, accept, retire or reset nodes
+    /// Label, accept, retire, reset, rename or delete nodes
     Node(node::Args),
     /// Make, list and revoke tokens
     #[command(subcommand)]
@@ -170,11 +170,19 @@ pub fn main() -> ExitCode {
 
 /// The chain of causes on one line. A collector's refusal is shown by its message alone, which is written for people.
 fn explain(error: &anyhow::Error) -> String {
-    let cause = |cause: &(dyn std::error::Error + 'static)| match cause.downcast_ref::<tonic::Status>() {
-        Some(status) if !status.message().is_empty() => status.message().to_owned(),
-        _ => cause.to_string(),
-    };
-    error.chain().map(cause).collect::<Vec<_>>().join(": ")
+    let mut causes = Vec::new();
+    for cause in error.chain() {
+        match cause.downcast_ref::<tonic::Status>() {
+            // A status that the collector sent has no source.
+            Some(status) if std::error::Error::source(status).is_some() => {
+                causes.push("the connection to the collector broke: check that it is running, and try again".into());
+                break;
+            }
+            Some(status) if !status.message().is_empty() => causes.push(status.message().to_owned()),
+            _ => causes.push(cause.to_string()),
+        }
+    }
+    causes.join(": ")
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! `gpucensus serve`: the collector, and with `--local` an agent for this machine.
 
 use std::{
-    env, fs,
+    env,
     io::{self, IsTerminal},
     net::SocketAddr,
     path::{Path, PathBuf},
@@ -28,7 +28,7 @@ pub struct Args {
     /// Also report this machine's GPUs
     #[arg(long, env = "GPUCENSUS_LOCAL", value_parser = boolish())]
     local: bool,
-    /// Where to listen; any address but loopback speaks TLS
+    /// Where to listen; any address but loopback speaks only TLS
     #[arg(long, env = "GPUCENSUS_LISTEN", value_name = "IP:PORT", default_value = "127.0.0.1:7141")]
     listen: SocketAddr,
     /// The addresses that tokens name [default: the listener's, or this machine's name]
@@ -48,6 +48,9 @@ pub struct Args {
     /// Accept this join token or secret, made beforehand (or set GPUCENSUS_JOIN_TOKEN)
     #[arg(long, env = "GPUCENSUS_JOIN_TOKEN_FILE", value_name = "FILE")]
     join_token_file: Option<PathBuf>,
+    /// Nodes that join with that token retire after an hour offline, and new machines may reuse their names
+    #[arg(long, env = "GPUCENSUS_JOIN_EPHEMERAL", value_parser = boolish())]
+    join_ephemeral: bool,
     /// Accept this admin token or secret, made beforehand (or set GPUCENSUS_ADMIN_TOKEN)
     #[arg(long, env = "GPUCENSUS_ADMIN_TOKEN_FILE", value_name = "FILE")]
     admin_token_file: Option<PathBuf>,
@@ -68,7 +71,7 @@ pub struct Args {
 #[derive(clap::Args)]
 #[command(next_help_heading = "TLS")]
 struct TlsArgs {
-    /// Speak TLS on loopback too
+    /// Refuse plain text on loopback too
     #[arg(long, env = "GPUCENSUS_TLS", value_parser = boolish())]
     tls: bool,
     /// Your own certificate and its chain, read again when it changes [default: one from the collector's CA]
@@ -149,17 +152,22 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         ..Config::new(args.database.database()?)
     };
     let database = config.database.to_string();
-    let collector = Collector::start(config).await?;
+    if folder.join(folders::ADMIN_TOKEN_FILE).exists() {
+        config.database.check_not_emptied()?;
+    }
+    let mut collector = Collector::load(config).await?;
     if let Some(secret) = join {
-        collector.service().create_token(ACTOR.into(), NewToken::new(Role::Join), secret).await?;
+        let join = NewToken { ephemeral: args.join_ephemeral, ..NewToken::new(Role::Join) };
+        collector.service().create_token(ACTOR.into(), join, secret).await?;
     }
     let token = leave_admin_token(&collector, &folder, admin).await?;
+    collector.accept();
     let link = web_link(&collector, &token.secret);
     let agent =
         args.local.then(|| Agent::new(Settings::new(args.probe, folder.join("agent"), Some(Join::Token(token)))));
     let agent = agent.transpose()?;
 
-    tracing::info!(address = %collector.address(), tls = collector.speaks_tls(), database, "listening");
+    tracing::info!(address = %collector.address(), tls = collector.demands_tls(), database, "listening");
     if args.log.log_format == gpucensus_agent::logging::LogFormat::Text {
         output::say(next_steps(&collector, &link, args.local, args.database.data_dir.as_deref()));
     }
@@ -178,8 +186,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
 /// A secret made beforehand. It is never an argument, which other users could see.
 fn preset(file: Option<&Path>, variable: &str) -> anyhow::Result<Option<Secret>> {
     if let Some(file) = file {
-        let secret = fs::File::open(file).map_err(Into::into).and_then(client::read_token);
-        return secret.map(Some).with_context(|| format!("cannot read a token from {}", file.display()));
+        return Ok(Some(gpucensus_proto::token::read_file(file)?));
     }
     let text = env::var(variable).ok().filter(|text| !text.is_empty());
     text.map(|text| text.parse()).transpose().context(variable.to_owned())
@@ -223,7 +230,7 @@ fn next_steps(collector: &Collector, link: &str, local: bool, data_dir: Option<&
             ["nodes", "gpus 'cc >= 8.0 and memory >= 40GB'", "audit"].map(|words| format!("  {program} {words}")),
         );
     }
-    if collector.address().ip().is_loopback() && !collector.speaks_tls() {
+    if collector.address().ip().is_loopback() && !collector.demands_tls() {
         if !local {
             lines.push(format!("  {program} nodes"));
         }

@@ -33,7 +33,7 @@ pub enum Command {
         /// A label that it fixes on the nodes that it enrols
         #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
         label: Vec<(String, String)>,
-        /// Its nodes retire by themselves after an hour offline
+        /// Its nodes retire by themselves after an hour offline, and new machines may reuse their names
         #[arg(long)]
         ephemeral: bool,
         #[command(flatten)]
@@ -72,8 +72,9 @@ pub async fn run(command: Command) -> anyhow::Result<Outcome> {
             output::print_rows(output.format, columns, tokens.into_iter().map(row))?;
         }
         Command::Revoke { name, client } => {
-            admin(client).await?.revoke_token(v1::RevokeTokenRequest { name: name.clone() }).await?;
+            let answer = admin(client).await?.revoke_token(v1::RevokeTokenRequest { name: name.clone() }).await?;
             output::say(format_args!("Revoked {name}."));
+            answer.into_inner().notes.iter().for_each(output::note);
         }
         Command::Recover(database) => {
             output::print_line(gpucensus_collector::recover_admin_token(database.database()?).await?.expose())?;

@@ -65,6 +65,7 @@ impl Connections {
     /// Opens a node's stream, as a newly started agent whose newest report is `report`. It does not send the report.
     pub async fn start(&self, identity: &Identity, report: &Report) -> anyhow::Result<Agent> {
         let hello = v1::Hello {
+            only_as: None,
             run: fastrand::u64(1..),
             resumed: false,
             digest: v1::Report::from(report).digest(),
@@ -132,7 +133,7 @@ impl Agent {
 
     /// Returns whether the collector wants the report again.
     pub async fn heartbeat(&mut self) -> anyhow::Result<bool> {
-        match self.exchange(Encoded { heartbeat: Some(v1::Heartbeat {}), ..Encoded::default() }).await? {
+        match self.exchange(Encoded { heartbeat: Some(v1::Heartbeat::default()), ..Encoded::default() }).await? {
             stream_response::Message::Heartbeat(reply) => Ok(reply.report_wanted),
             _ => bail!("the collector did not answer a heartbeat"),
         }

@@ -22,7 +22,8 @@ impl AdminService for Grpc {
             let digest = report.digest();
             let report =
                 report.into_model(node.name.as_str().into()).map_err(|error| Error::Invalid(error.to_string()));
-            (node.name, report.map(|report| (report, digest)))
+            let taken = node.taken.and_then(|time| time.parse().ok());
+            (node.name, report.map(|report| (gpucensus_model::Report { taken, ..report }, digest)))
         };
         let (names, reports): (Vec<_>, _) = request.into_inner().nodes.into_iter().map(read).unzip();
         let mut response = v1::ImportResponse::default();
@@ -47,8 +48,22 @@ impl AdminService for Grpc {
             Edit::Retire(_) => NodeEdit::Retire,
             Edit::Reset(_) => NodeEdit::Reset,
         };
+        let notes = Vec::from_iter(matches!(edit, NodeEdit::Reset).then(|| self.0.note_on_reset()));
         let changed = self.0.edit_nodes(token.name.clone(), &request.nodes, edit).await?;
-        Ok(Response::new(v1::EditNodesResponse { changed: changed as u32 }))
+        Ok(Response::new(v1::EditNodesResponse { changed: changed as u32, notes }))
+    }
+
+    async fn rename_node(&self, request: Request<v1::RenameNodeRequest>) -> Answer<v1::RenameNodeResponse> {
+        let (token, request) = (token_of(&request)?, request.into_inner());
+        self.0.rename_node(token.name.clone(), request.old_name.into(), request.new_name.into()).await?;
+        Ok(Response::new(v1::RenameNodeResponse {}))
+    }
+
+    async fn delete_nodes(&self, request: Request<v1::DeleteNodesRequest>) -> Answer<v1::DeleteNodesResponse> {
+        let (token, request) = (token_of(&request)?, request.into_inner());
+        let (held, changes) = self.0.delete_nodes(token.name.clone(), &request.nodes, request.dry_run).await?;
+        let (nodes, online_nodes, gpus) = (held.nodes as u32, held.online as u32, held.gpus as u32);
+        Ok(Response::new(v1::DeleteNodesResponse { nodes, online_nodes, gpus, changes }))
     }
 
     async fn create_token(&self, request: Request<v1::CreateTokenRequest>) -> Answer<v1::CreateTokenResponse> {
@@ -82,7 +97,7 @@ impl AdminService for Grpc {
 
     async fn revoke_token(&self, request: Request<v1::RevokeTokenRequest>) -> Answer<v1::RevokeTokenResponse> {
         self.0.revoke_token(token_of(&request)?.name.clone(), request.into_inner().name).await?;
-        Ok(Response::new(v1::RevokeTokenResponse {}))
+        Ok(Response::new(v1::RevokeTokenResponse { notes: Vec::from_iter(self.0.note_on_revoking()) }))
     }
 }
 

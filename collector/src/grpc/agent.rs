@@ -18,7 +18,7 @@ use crate::{
     Error, Service,
     ledger::{Claim, Hardware},
     records::NodeId,
-    service::{AgentSession, Caller},
+    service::{AgentSession, Caller, LookAge},
 };
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
@@ -85,8 +85,8 @@ impl Conversation {
                     Err(error) => return Err(error),
                 }
             }
-            (Some(Said::Heartbeat(_)), Some(session)) => Reply::Heartbeat(v1::HeartbeatReply {
-                report_wanted: session.heartbeat()?,
+            (Some(Said::Heartbeat(heartbeat)), Some(session)) => Reply::Heartbeat(v1::HeartbeatReply {
+                report_wanted: session.heartbeat(heartbeat.look.map(look_age)).await?,
                 trusted_cas: new_cas(session),
             }),
             // A kind of message that a newer agent has, and we do not.
@@ -96,8 +96,15 @@ impl Conversation {
     }
 
     async fn welcome(&mut self, hello: v1::Hello) -> Result<Reply, Error> {
-        let v1::Hello { run, resumed, digest, .. } = hello;
-        let claim = Claim { node: self.node, secret: self.secret, run, resumed, hardware: hardware(hello.hardware)? };
+        let v1::Hello { run, resumed, digest, only_as, hardware: machine } = hello;
+        let claim = Claim {
+            node: self.node,
+            secret: self.secret,
+            run,
+            resumed,
+            only_as: only_as.map(Into::into),
+            hardware: hardware(machine)?,
+        };
         let (session, welcome) = self.service.open_session(claim, digest).await?;
         Ok(Reply::Welcome(v1::Welcome {
             node: welcome.node.into(),
@@ -106,6 +113,10 @@ impl Conversation {
             trusted_cas: new_cas(self.session.insert(session)),
         }))
     }
+}
+
+fn look_age(look: v1::LookAge) -> LookAge {
+    LookAge { age: Duration::from_secs(look.age_seconds.into()), limit: Duration::from_secs(look.limit_seconds.into()) }
 }
 
 fn new_cas(session: &mut AgentSession) -> Vec<String> {

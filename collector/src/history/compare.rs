@@ -51,6 +51,7 @@ impl Comparison<'_> {
             (NodeStatus::Imported, _) => None,
             (_, NodeStatus::Online) => Some(ChangeKind::NodeOnline),
             (_, NodeStatus::Imported) => Some(ChangeKind::NodeJoined),
+            (_, NodeStatus::Other(_)) => None,
         };
         if let Some(kind) = kind {
             self.note(kind, None, json!(before.status.to_string()), json!(after.status.to_string()));

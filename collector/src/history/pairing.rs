@@ -21,10 +21,16 @@ pub struct Pairing {
 type Rule = (fn(&Gpu, &Gpu) -> bool, fn(usize) -> Origin);
 
 /// The surest evidence first.
-const RULES: [Rule; 6] = [
+const RULES: [Rule; 7] = [
     (|old, new| same(old.uuid, new.uuid) && old.pci == new.pci, Origin::Same),
     (|old, new| same(old.uuid, new.uuid), Origin::Same),
     (|old, new| could_be_one_card(old, new) && same(old.pci, new.pci), Origin::Same),
+    (
+        |old, new| {
+            could_be_one_card(old, new) && slot_unknown(old, new) && same(old.serial.as_ref(), new.serial.as_ref())
+        },
+        Origin::Same,
+    ),
     (|old, new| could_be_one_card(old, new) && slot_unknown(old, new) && same(old.index, new.index), Origin::Same),
     (
         |old, new| could_be_one_card(old, new) && slot_unknown(old, new) && old.spec.model == new.spec.model,

@@ -42,10 +42,14 @@ pub fn departed_cards<'a>(snapshot: &'a Snapshot, change: &'a Change) -> impl It
     })
 }
 
-/// A move concerns both nodes.
 fn nodes<'a>(snapshot: &'a Snapshot, change: &'a Change) -> impl Iterator<Item = &'a Arc<Node>> {
+    node_names(change).filter_map(|name| snapshot.node(name))
+}
+
+/// A move concerns both nodes.
+pub fn node_names(change: &Change) -> impl Iterator<Item = &str> {
     let left = change.before.as_str().filter(|_| change.kind == ChangeKind::GpuMoved);
-    change.node.as_deref().into_iter().chain(left).filter_map(|name| snapshot.node(name))
+    change.node.as_deref().into_iter().chain(left)
 }
 
 /// A replacement concerns both cards.

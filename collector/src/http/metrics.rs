@@ -13,7 +13,6 @@ use prometheus_client::{
     },
     registry::Registry,
 };
-use strum::VariantNames;
 
 use super::{
     Problem, body,
@@ -84,7 +83,8 @@ async fn capacity(service: &Service, registry: &mut Registry) -> Result<(), Erro
 
 fn nodes(snapshot: &Snapshot, registry: &mut Registry) {
     let mut counts = BTreeMap::from_iter(NodeStatus::VARIANTS.iter().map(|&status| (status, 0)));
-    snapshot.nodes().iter().for_each(|node| *counts.entry(node.status.into()).or_default() += 1);
+    snapshot.nodes().iter().for_each(|node| *counts.entry(node.status.name()).or_default() += 1);
+    counts.remove(NodeStatus::Retired.name());
     let series = counts.into_iter().map(|(status, count)| (vec![("status", status.into())], count));
     gauges(registry, "nodes", "Nodes", series);
 }

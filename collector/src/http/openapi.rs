@@ -4,7 +4,6 @@ use std::sync::LazyLock;
 
 use axum::response::Response;
 use gpucensus_model::{ChangeKind, Field, Kind};
-use strum::VariantNames;
 use utoipa::openapi::{
     ArrayBuilder, ComponentsBuilder, Content, HeaderBuilder, HttpMethod, Info, ObjectBuilder, OpenApiBuilder, PathItem,
     PathsBuilder, Ref, RefOr, Required, ResponseBuilder, Schema, Type,

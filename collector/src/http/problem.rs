@@ -37,6 +37,7 @@ impl From<Error> for Problem {
             Error::Forbidden(text) => Self::new(StatusCode::FORBIDDEN, text),
             Error::Conflict(text) => Self::new(StatusCode::CONFLICT, text),
             Error::OverLimit(text) => Self::new(StatusCode::TOO_MANY_REQUESTS, text),
+            Error::Damaged(text) => Self::new(StatusCode::INTERNAL_SERVER_ERROR, text),
             Error::Unavailable(text) => Self::new(StatusCode::SERVICE_UNAVAILABLE, text),
         }
     }

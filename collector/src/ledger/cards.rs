@@ -57,7 +57,8 @@ impl Draft<'_> {
         let Some(node) = self.version(id).map(|version| Arc::clone(&version.node)) else { return };
         for uuid in duplicates(node.gpus.iter()) {
             let is_newer = |other: &Node| {
-                other.last_seen > node.last_seen && matches!(other.status, NodeStatus::Online | NodeStatus::Offline)
+                other.last_seen.get() > node.last_seen.get()
+                    && matches!(other.status, NodeStatus::Online | NodeStatus::Offline)
             };
             if self.others(uuid, id).any(|(_, other)| is_newer(other) && has(&other.gpus, uuid, is_answering)) {
                 self.remove_card(id, uuid);

@@ -3,7 +3,7 @@
 
 use std::{mem, sync::Arc};
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use gpucensus_model::{Change, ChangeKind, GpuState, Node, NodeStatus, Problem, ProblemCode, Text};
 use jiff::Timestamp;
 
@@ -11,10 +11,11 @@ use super::{Operation, Reply, Rules, presence::Presence, state::State};
 use crate::{
     Error, history,
     records::{NodeId, Position, Registration, TokenRecord, Version},
-    store::Writes,
+    registers::Registered,
+    store::{Head, Writes},
 };
 
-/// Retired ones included.
+/// Retired ones do not count.
 const MAX_NODES: usize = 250_000;
 
 const CONFLICT: &str = "Two machines claim to be this node: they share its name, or a cloned image shares its secret. \
@@ -32,6 +33,10 @@ pub struct Draft<'a> {
     changes: Vec<Change>,
     registrations: HashSet<NodeId>,
     tokens: HashSet<Text>,
+    /// Entries of registers, as JSON by their stored names.
+    entries: HashMap<String, Option<String>>,
+    /// Nodes to forget once their rows are made.
+    pub(super) leaving: Vec<NodeId>,
 }
 
 impl<'a> Draft<'a> {
@@ -46,11 +51,13 @@ impl<'a> Draft<'a> {
             changes: Vec::new(),
             registrations: HashSet::default(),
             tokens: HashSet::default(),
+            entries: HashMap::default(),
+            leaving: Vec::new(),
         }
     }
 
     pub(super) fn run(&mut self, operation: Operation) -> Reply {
-        let reply = operation(self);
+        let reply = (operation.run)(self);
         self.write_changes();
         self.actor = None;
         reply
@@ -79,21 +86,30 @@ impl<'a> Draft<'a> {
     }
 
     /// The rows to commit; `None` if nothing changed after `head`.
-    pub(super) fn finish(mut self, head: Position) -> Option<Writes> {
-        if !(self.registrations.is_empty() && self.tokens.is_empty()) {
+    pub(super) fn finish(mut self, head: Head) -> Option<Writes> {
+        if !(self.registrations.is_empty() && self.tokens.is_empty() && self.entries.is_empty()) {
             let at = self.next_position();
             for (id, entry) in self.registrations.iter().filter_map(|&id| Some((id, self.state.get(id)?))) {
                 self.writes.registration(at, id, &entry.registration);
             }
             self.tokens.iter().for_each(|name| self.writes.token(at, &self.state.tokens()[name]));
+            self.entries.drain().for_each(|(name, json)| self.writes.register(at, &name, json));
         }
-        (self.state.head > head).then_some(self.writes)
+        for id in self.leaving {
+            // A later operation of this commit may have brought it back.
+            if self.state.get(id).is_some_and(|entry| entry.registration.archived.is_some()) {
+                self.state.remove(id);
+                self.presence.forget(id);
+            }
+        }
+        (self.state.head != head).then_some(self.writes)
     }
 
     /// Now, unless that is taken, or a collector with a faster clock is ahead.
     pub(super) fn next_position(&mut self) -> Position {
-        self.state.head = (self.state.head + 1).max(self.now.as_microsecond());
-        self.state.head
+        let head = &mut self.state.head;
+        head.position = (head.position + 1).max(self.now.as_microsecond());
+        head.position
     }
 
     /// Records what no comparison of versions would show.
@@ -107,9 +123,22 @@ impl<'a> Draft<'a> {
         self.state.set_token(token);
     }
 
+    /// `None` removes it. Returns whether that changed anything.
+    pub(crate) fn put_entry<T: Registered>(&mut self, key: &str, value: Option<T>) -> bool {
+        if T::register(&mut self.state.registers).get(key) == value.as_ref() {
+            return false;
+        }
+        let json = value.as_ref().map(|value| serde_json::to_string(value).expect("stored types have text keys"));
+        self.entries.insert(format!("{}/{key}", T::REGISTER), json);
+        self.state.registers.set(key, value);
+        true
+    }
+
     pub(super) fn register(&mut self, registration: Registration) -> Result<NodeId, Error> {
-        if self.state.len() >= MAX_NODES {
-            return Err(Error::OverLimit(format!("an inventory holds at most {MAX_NODES} nodes: start a second one")));
+        if self.state.live_nodes() >= MAX_NODES {
+            return Err(Error::OverLimit(format!(
+                "an inventory holds at most {MAX_NODES} nodes: retire those that are gone"
+            )));
         }
         let id = NodeId(self.next_position());
         self.registrations.insert(id);
@@ -174,9 +203,12 @@ impl<'a> Draft<'a> {
         if gpus_at.is_none() {
             self.writes.cards(at, id, &node.gpus, &known);
         }
-        let version = Version { node: Arc::new(node), gpus_at: gpus_at.unwrap_or(at), ..version };
+        let version = Version { at, node: Arc::new(node), gpus_at: gpus_at.unwrap_or(at), ..version };
         self.writes.version(at, id, &version, &mut self.state.shared);
         self.state.set_version(id, version);
+        if self.state.get(id).is_some_and(|entry| entry.registration.archived.is_some()) {
+            self.edit_registration(id, |registration| registration.archived = None);
+        }
         true
     }
 }

@@ -29,6 +29,14 @@ impl Hardware {
     }
 }
 
+/// Whether other hardware may take its name, as a new node. A node that was reset waits for its replacement, which
+/// carries its history on.
+fn has_ended(entry: &Entry) -> bool {
+    let is_offline = entry.node().is_some_and(|node| node.status == NodeStatus::Offline);
+    let was_reset = entry.registration.secret.is_none() && entry.registration.enrolled.is_some();
+    !was_reset && (entry.is_retired() || (entry.registration.ephemeral && is_offline))
+}
+
 pub struct Enrolment {
     pub token: Text,
     pub name: Text,
@@ -42,6 +50,8 @@ pub struct Claim {
     pub node: NodeId,
     pub secret: Sha256,
     pub run: u64,
+    /// The secret may be another node's, and counts only if its node has this name.
+    pub only_as: Option<Text>,
     /// This run has held the node before.
     pub resumed: bool,
     pub hardware: Hardware,
@@ -71,6 +81,12 @@ impl Draft<'_> {
         // A diskless node comes back at every boot, and is not one more node.
         let is_back = named.is_some_and(|(_, entry)| entry.registration.secret.is_some() && hardware.is_of(entry));
         let token = self.usable_token(&token, is_back)?;
+        let ended = named.filter(|(_, entry)| has_ended(entry) && !hardware.is_of(entry)).map(|(id, _)| id);
+        self.by(token.name.clone());
+        if let Some(id) = ended {
+            self.vacate_name(id);
+        }
+        let named = self.state.named(&name);
         let is_imported = |id| {
             let entry = self.state.get(id).filter(|entry| entry.registration.secret.is_none());
             entry.and_then(Entry::node).is_some_and(|node| node.status == NodeStatus::Imported)
@@ -84,7 +100,6 @@ impl Draft<'_> {
 
         let id = existing.map_or_else(|| self.register(Registration::default()), Ok)?;
         let old_name = self.state.get(id).map(|entry| entry.registration.name.to_string());
-        self.by(token.name.clone());
         if let Some(kind) = kind {
             let change = self.note(kind, Some(name.clone()));
             (change.before, change.after) = (old_name.into(), name.as_str().into());
@@ -99,7 +114,7 @@ impl Draft<'_> {
                 token_labels: token.labels.clone(),
                 operator_labels: std::mem::take(&mut registration.operator_labels),
                 ephemeral: token.ephemeral,
-                contested: None,
+                ..Registration::default()
             };
         });
         self.edit_node(id, |_, version| version.report = ReportMark::default());
@@ -163,7 +178,7 @@ impl Draft<'_> {
         if version.report.run != claim.run || version.node.status != NodeStatus::Online {
             let now = self.now;
             self.edit_node(claim.node, |node, version| {
-                (node.status, node.last_seen) = (NodeStatus::Online, Some(now));
+                (node.status, node.last_seen) = (NodeStatus::Online, now.into());
                 if version.report.run != claim.run {
                     version.report = ReportMark { run: claim.run, number: 0, digest };
                 }
@@ -183,11 +198,14 @@ impl Draft<'_> {
     fn check_claim(&mut self, claim: &Claim) -> Result<Text, Error> {
         let entry = self.claimed(claim)?;
         let name = entry.registration.name.clone();
+        if claim.only_as.as_ref().is_some_and(|wanted| *wanted != name) {
+            return Err(Error::Unauthenticated(format!("this secret is that of {name}: enrol with a join token")));
+        }
         let Some(version) = entry.version.as_ref().filter(|it| ![0, claim.run].contains(&it.report.run)) else {
             return Ok(name);
         };
         let recently_seen = version.node.status == NodeStatus::Online
-            && version.node.last_seen.is_some_and(|time| !has_passed(self.rules.offline_after(), time, self.now));
+            && version.node.last_seen.get().is_some_and(|time| !has_passed(self.rules.offline_after(), time, self.now));
         let other_cards = claim.hardware.shares_a_card_with(entry) == Some(false);
         let ids = claim.hardware.machine_id.as_ref().zip(entry.registration.machine_id.as_ref());
         let connected = self.holder_is_connected(claim.node);
@@ -211,7 +229,7 @@ impl Draft<'_> {
 
     fn holder_is_connected(&self, id: NodeId) -> Option<bool> {
         let version = self.version(id)?;
-        self.presence.is_connected(id, version.report.run, version.node.last_seen)
+        self.presence.is_connected(id, version.report.run, version.node.last_seen.get())
     }
 
     fn contest(&mut self, id: NodeId) {

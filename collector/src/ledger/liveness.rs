@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use gpucensus_model::NodeStatus;
+use gpucensus_model::{NodeStatus, Problem, ProblemCode};
 use jiff::Timestamp;
 
-use super::Draft;
+use super::{Claim, Draft, state::Entry};
 use crate::{
+    Error,
     clock::{has_passed, is_in_the_future},
     records::{NodeId, Position},
 };
@@ -44,7 +45,7 @@ impl Draft<'_> {
         };
         let (mut silent, mut expired, mut settled) = (Vec::new(), Vec::new(), Vec::new());
         for (id, entry) in self.state.entries() {
-            match entry.node().map(|node| (node.status, node.last_seen)) {
+            match entry.node().map(|node| (node.status, node.last_seen.get())) {
                 Some((NodeStatus::Online, seen)) if older_than(offline_after, seen) => silent.push((seen, id)),
                 Some((NodeStatus::Offline, seen))
                     if entry.registration.ephemeral && older_than(offline_after + EPHEMERAL_LIFE, seen) =>
@@ -76,8 +77,45 @@ impl Draft<'_> {
         changed
     }
 
-    pub(super) fn prune(&mut self, before: Position) {
-        self.next_position();
-        self.writes.prune(before);
+    /// Lets go of the nodes that have been retired, or back from the archive, for long enough that nothing is about to
+    /// use them.
+    pub(super) fn archive(&mut self) {
+        let is_idle = |entry: &Entry| entry.touched.is_none_or(|time| time.elapsed() > self.rules.offline_after());
+        let is_due =
+            |entry: &Entry| if entry.is_retired() { is_idle(entry) } else { entry.registration.archived.is_some() };
+        let due = self.state.entries().filter(|(_, entry)| is_due(entry));
+        let due: Vec<_> = due
+            .map(|(id, entry)| (id, entry.version.as_ref().filter(|_| entry.is_retired()).map(|it| it.at)))
+            .collect();
+        for (id, archived) in due {
+            self.edit_registration(id, |registration| {
+                (registration.archived, registration.contested) = (archived, None)
+            });
+            self.leaving.push(id);
+        }
+    }
+
+    /// `since` is when the agent last had a full look at its node, if that is too long ago.
+    pub fn mark_stale(&mut self, claim: &Claim, since: Option<Timestamp>) -> Result<(), Error> {
+        self.claimed(claim)?;
+        let message = |since| {
+            format!(
+                "The agent is alive, but its last full look was at {since:.0}. Run `gpucensus-agent doctor` on the node."
+            )
+        };
+        self.edit_node(claim.node, |node, _| {
+            node.problems.retain(|problem| !problem.is(ProblemCode::ProbeStale));
+            node.problems.extend(since.map(|since| Problem::new(ProblemCode::ProbeStale, message(since))));
+        });
+        Ok(())
+    }
+
+    pub(super) fn prune(&mut self, before: Position, unused_values: bool) {
+        if before > self.state.head.pruned_before {
+            self.next_position();
+            self.state.head.pruned_before = before;
+            self.writes.erasure.history_before = Some(before);
+            self.writes.erasure.unused_values |= unused_values;
+        }
     }
 }

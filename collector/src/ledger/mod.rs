@@ -15,15 +15,16 @@ pub mod presence;
 mod published;
 mod reports;
 mod state;
+mod time;
 mod tokens;
 mod writer;
 
 use std::{sync::Arc, time::Duration};
 
 pub use draft::Draft;
-pub use edits::NodeEdit;
+pub use edits::{Holdings, NodeEdit};
 pub use identity::{Claim, Enrolment, Greeting, Hardware};
-pub use published::{Credential, Published};
+pub use published::{Credential, Published, View};
 pub use reports::Imported;
 pub use tokens::NewToken;
 use tokio::sync::{mpsc, oneshot};
@@ -32,7 +33,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     Clock, Error,
     figures::Figures,
-    store::{Store, StoreError},
+    store::{Store, StoreError, Subjects},
 };
 use presence::Presence;
 
@@ -56,9 +57,14 @@ impl Rules {
     }
 }
 
-/// Runs on the draft, and returns what answers the caller once the draft is committed. Dropping either tells the
-/// caller that nothing was recorded.
-type Operation = Box<dyn FnOnce(&mut Draft<'_>) -> Reply + Send>;
+/// Dropping it, or its reply, tells the caller that nothing was recorded.
+struct Operation {
+    /// The archived nodes among these are loaded first.
+    subjects: Subjects,
+    /// Returns what answers the caller once the draft is committed.
+    run: Box<dyn FnOnce(&mut Draft<'_>) -> Reply + Send>,
+}
+
 type Reply = Box<dyn FnOnce() + Send>;
 
 #[derive(Clone)]
@@ -85,18 +91,30 @@ impl Ledger {
         Ok((ledger, writer.run(queue, stop)))
     }
 
-    /// Answers once the operation is durable and visible to queries. An operation that refuses must change nothing
-    /// that it does not mean to keep: the others in its commit go ahead.
+    /// Answers once the operation is durable and visible to queries.
+    ///
+    /// There is no rollback of one operation. It shares its commit with others, so whatever it changed before it
+    /// returned an error is committed too. Check first, and change afterwards: `edit_nodes` looks up every name before
+    /// it edits the first node.
     pub async fn apply<T: Send + 'static>(
         &self,
         operation: impl FnOnce(&mut Draft<'_>) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
+        self.apply_to(Subjects::default(), operation).await
+    }
+
+    /// As [`Self::apply`], for an operation that may concern archived nodes.
+    pub async fn apply_to<T: Send + 'static>(
+        &self,
+        subjects: Subjects,
+        operation: impl FnOnce(&mut Draft<'_>) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
         let (answer, answered) = oneshot::channel();
-        let operation: Operation = Box::new(move |draft| {
+        let run = Box::new(move |draft: &mut Draft<'_>| -> Reply {
             let result = operation(draft);
             Box::new(move || drop(answer.send(result)))
         });
-        self.operations.send(operation).await.map_err(|_| Error::cannot_write())?;
+        self.operations.send(Operation { subjects, run }).await.map_err(|_| Error::cannot_write())?;
         answered.await.map_err(|_| Error::cannot_write())?
     }
 

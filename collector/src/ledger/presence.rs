@@ -61,6 +61,12 @@ impl Presence {
         self.lock().reports.entry(node).or_default().spend(REPORTS_PER_MINUTE, Instant::now())
     }
 
+    pub(super) fn forget(&self, node: NodeId) {
+        let mut inner = self.lock();
+        inner.streams.remove(&node);
+        inner.reports.remove(&node);
+    }
+
     pub(super) fn take_heard(&self) -> HashMap<NodeId, Timestamp> {
         mem::take(&mut self.lock().heard)
     }

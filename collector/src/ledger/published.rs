@@ -6,6 +6,7 @@ use std::{
 };
 
 use foldhash::HashMap;
+use gpucensus_model::ProblemCode;
 use gpucensus_proto::token::Sha256;
 use jiff::Timestamp;
 use tokio::sync::watch;
@@ -13,13 +14,20 @@ use tokio::sync::watch;
 use super::state::State;
 use crate::{
     records::{NodeId, Position, ReportMark, TokenRecord},
+    registers::Registers,
     snapshot::Snapshot,
+    store::Head,
 };
 
 #[derive(Clone, Default)]
 pub struct View {
     pub snapshot: Arc<Snapshot>,
     pub head: Position,
+    /// See [`crate::store::Head`].
+    pub era: i64,
+    /// Rises whenever the past may have come to read differently: a node was renamed, or a new era began.
+    pub edition: u64,
+    pub registers: Registers,
     /// Set while the database fails: the last time at which the snapshot was known to be current.
     pub stale_since: Option<Timestamp>,
 }
@@ -28,7 +36,12 @@ pub struct View {
 #[derive(Clone)]
 pub enum Credential {
     Token(Arc<TokenRecord>),
-    Node(NodeId, ReportMark),
+    Node {
+        id: NodeId,
+        report: ReportMark,
+        /// It has the problem `probe_stale`.
+        is_stale: bool,
+    },
 }
 
 #[derive(Default)]
@@ -52,6 +65,10 @@ impl Published {
     /// Wakes after every commit, and when the database fails or recovers.
     pub fn subscribe(&self) -> watch::Receiver<View> {
         self.view.subscribe()
+    }
+
+    pub fn stale_since(&self) -> Option<Timestamp> {
+        self.view.borrow().stale_since
     }
 
     pub fn credential(&self, secret: &Sha256) -> Option<Credential> {
@@ -78,13 +95,16 @@ impl Published {
         for token in changed.tokens.iter().map(|name| &state.tokens()[name]) {
             directory.credentials.insert(token.secret, Credential::Token(Arc::clone(token)));
         }
-        for (id, entry) in changed.nodes.into_iter().filter_map(|id| Some((id, state.get(id)?))) {
+        for id in changed.nodes {
             if let Some(old) = directory.node_secrets.remove(&id) {
                 directory.credentials.remove(&old);
             }
+            let Some(entry) = state.get(id) else { continue };
             if let Some(secret) = entry.registration.secret {
                 let report = entry.version.as_ref().map(|version| version.report).unwrap_or_default();
-                directory.credentials.insert(secret, Credential::Node(id, report));
+                let is_stale =
+                    entry.node().is_some_and(|node| node.problems.iter().any(|it| it.is(ProblemCode::ProbeStale)));
+                directory.credentials.insert(secret, Credential::Node { id, report, is_stale });
                 directory.node_secrets.insert(id, secret);
             }
             nodes.extend(entry.version.as_ref().map(|version| Arc::clone(&version.node)));
@@ -92,13 +112,16 @@ impl Published {
         drop(directory);
 
         let old = self.view();
-        let snapshot = match (afresh, nodes.is_empty()) {
+        let snapshot = match (afresh, nodes.is_empty() && changed.old_names.is_empty()) {
             (true, _) => Arc::new(Snapshot::new(nodes)),
             (false, false) => Arc::new(old.snapshot.updated(nodes, &changed.old_names)),
-            (false, true) if old.head == state.head => return,
+            (false, true) if old.head == state.head.position => return,
             (false, true) => old.snapshot,
         };
-        self.view.send_replace(View { snapshot, head: state.head, stale_since: None });
+        let Head { position, era, .. } = state.head;
+        let edition = old.edition + u64::from(afresh || changed.has_renamed || era != old.era);
+        let registers = state.registers.clone();
+        self.view.send_replace(View { snapshot, head: position, era, edition, registers, stale_since: None });
     }
 
     pub(super) fn mark_stale(&self, since: Timestamp) {

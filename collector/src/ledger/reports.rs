@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use gpucensus_model::{Node, NodeStatus, Report, faults};
+use gpucensus_model::{Labels, Node, NodeStatus, Report, faults};
+use jiff::{SignedDuration, Timestamp, tz::Offset};
 
 use super::{
     Claim, Draft,
@@ -12,6 +13,9 @@ use crate::{
     Error,
     records::{NodeId, Registration, ReportMark, Version},
 };
+
+/// A dump's date is in its node's time zone, which it does not name.
+const WIDEST_ZONE_OFFSET: SignedDuration = SignedDuration::from_hours(14);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Imported {
@@ -51,25 +55,64 @@ impl Draft<'_> {
                 "an agent reports this machine as {name}; to replace that with a dump, run `gpucensus node reset {name}`"
             )));
         }
-        let same = |it: &Version| it.report.digest == digest && it.node.status == NodeStatus::Imported;
-        if named.and_then(|id| self.version(id)).is_some_and(same) {
-            return Ok(Imported::Unchanged);
+        // A node's clock can be wrong too, and a date in the future would bar every later dump.
+        let taken = report.taken.and_then(|time| Offset::UTC.to_timestamp(time).ok());
+        let taken = taken.filter(|&time| time < self.now + WIDEST_ZONE_OFFSET);
+        if let Some(id) = named {
+            self.check_not_older(id, taken)?;
         }
+        let says_nothing = report.gpus.is_empty() && Reliability::of(&report, true).says_nothing_of_absent_cards();
+        let is_known = |it: &Version| {
+            (it.report.digest == digest && it.node.status == NodeStatus::Imported)
+                || (says_nothing && !it.node.gpus.is_empty())
+        };
+        let outcome = if named.and_then(|id| self.version(id)).is_some_and(is_known) {
+            Imported::Unchanged
+        } else {
+            Imported::Recorded
+        };
         let id = named
             .map_or_else(|| self.register(Registration { name: report.node.clone(), ..Default::default() }), Ok)?;
-        self.record(id, report, NodeStatus::Imported, ReportMark { digest, ..ReportMark::default() });
-        self.write_changes();
-        Ok(Imported::Recorded)
+        if taken.is_some() && !says_nothing {
+            self.edit_registration(id, |registration| registration.dumped = taken);
+        }
+        if outcome == Imported::Recorded {
+            self.record(id, report, NodeStatus::Imported, ReportMark { digest, ..ReportMark::default() });
+            self.write_changes();
+        }
+        Ok(outcome)
     }
 
-    fn record(&mut self, id: NodeId, report: Report, status: NodeStatus, mark: ReportMark) {
+    fn check_not_older(&self, id: NodeId, taken: Option<Timestamp>) -> Result<(), Error> {
+        let Some((entry, taken)) = self.state.get(id).zip(taken) else { return Ok(()) };
+        let from_agent = entry.node().filter(|_| entry.registration.enrolled.is_some());
+        let last_heard =
+            from_agent.filter(|node| node.status != NodeStatus::Imported).and_then(|node| node.last_seen.get());
+        match entry.registration.dumped.max(last_heard.map(|time| time - WIDEST_ZONE_OFFSET)) {
+            Some(known) if taken < known => Err(Error::Conflict(format!(
+                "its dump is of {}, and the inventory has its state of {}: take a new dump, or look at this one with --from",
+                taken.strftime("%F %T"),
+                known.strftime("%F %T")
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    fn record(&mut self, id: NodeId, mut report: Report, status: NodeStatus, mark: ReportMark) {
         let old = self.version(id).cloned().unwrap_or_default();
-        let reliability = Reliability { partial: report.partial, troubled: !report.problems.is_empty() };
+        let is_dump = status == NodeStatus::Imported;
+        let reliability = Reliability::of(&report, is_dump);
+        if is_dump {
+            report.system.fill_from(&old.node.system);
+            if report.labels.is_empty() {
+                report.labels = Labels::clone(&old.reported_labels);
+            }
+        }
         let mut gpus = merge(&old.node.gpus, report.gpus, reliability);
         faults::settle(&mut gpus, &report.problems);
         let node = Node {
             status,
-            last_seen: Some(self.now),
+            last_seen: self.now.into(),
             system: Arc::new(report.system),
             problems: report.problems,
             ..Node::default()

@@ -1,18 +1,18 @@
 //! The writer's copy of the present inventory. Between commits it equals the database; after a failed one it is thrown
 //! away and loaded again.
 
-use std::{mem, sync::Arc};
+use std::{mem, sync::Arc, time::Instant};
 
-use anyhow::Context;
 use foldhash::{HashMap, HashSet};
-use gpucensus_model::{GpuUuid, Node, Text};
+use gpucensus_model::{GpuUuid, Node, NodeStatus, Text};
 use jiff::Timestamp;
 
 use super::holders::Holders;
 use crate::{
     clock::is_in_the_future,
     records::{NodeId, Position, Registration, TokenRecord, Version},
-    store::{Delta, SharedValues, StoreError},
+    registers::Registers,
+    store::{Delta, Head, SharedValues, Subjects},
 };
 
 #[derive(Default)]
@@ -20,9 +20,15 @@ pub struct Entry {
     pub registration: Registration,
     /// `None` until its first report.
     pub version: Option<Version>,
+    /// When it last changed or was loaded from the archive.
+    pub touched: Option<Instant>,
 }
 
 impl Entry {
+    pub fn is_retired(&self) -> bool {
+        self.node().is_some_and(|node| node.status == NodeStatus::Retired)
+    }
+
     pub fn node(&self) -> Option<&Node> {
         self.version.as_ref().map(|version| &*version.node)
     }
@@ -32,13 +38,21 @@ impl Entry {
 #[derive(Default)]
 pub struct Unpublished {
     pub nodes: HashSet<NodeId>,
+    /// Of nodes that were renamed, archived or deleted.
     pub old_names: Vec<Text>,
+    pub has_renamed: bool,
     pub tokens: HashSet<Text>,
 }
 
 #[derive(Default)]
 pub struct State {
-    pub head: Position,
+    pub head: Head,
+    /// The position of the newest version of any node.
+    pub newest_version: Position,
+    /// The database may hold nodes that are not here.
+    pub has_archive: bool,
+    pub registers: Registers,
+    retired: usize,
     pub shared: SharedValues,
     pub unpublished: Unpublished,
     entries: HashMap<NodeId, Box<Entry>>,
@@ -48,16 +62,43 @@ pub struct State {
 }
 
 impl State {
+    /// The nodes that `delta` changes without describing them whole, and that are not here: archived ones.
+    pub fn lacks(&self, delta: &Delta) -> Vec<NodeId> {
+        let registered = delta.registrations.iter().filter(|(_, it)| it.archived.is_none()).map(|it| it.0);
+        let registered: HashSet<_> = registered.collect();
+        let is_whole =
+            |(id, version): &&(NodeId, Version)| version.gpus_at > self.head.position && registered.contains(id);
+        let whole: HashSet<_> = delta.versions.iter().filter(is_whole).map(|it| it.0).collect();
+        let changed = registered.iter().copied().chain(delta.versions.iter().map(|it| it.0));
+        changed.filter(|id| !whole.contains(id) && !self.entries.contains_key(id)).collect()
+    }
+
+    /// Leaves in `subjects` what no node here answers to, so that an archived one may.
+    pub fn keep_unknown(&self, subjects: &mut Subjects) {
+        subjects.names.retain(|name| !self.names.contains_key(name));
+        subjects.cards.retain(|&uuid| self.holders.of(uuid).next().is_none());
+    }
+
     /// Takes in what the database has after `self.head`, up to `head`.
-    pub fn absorb(&mut self, delta: Delta, head: Position, now: Timestamp) -> Result<(), StoreError> {
+    pub fn absorb(&mut self, delta: Delta, head: Head, now: Timestamp) {
+        let archived: Vec<_> = delta.registrations.iter().filter(|it| it.1.archived.is_some()).map(|it| it.0).collect();
+        self.take_in(delta, self.head.position, now);
+        archived.into_iter().for_each(|id| self.remove(id));
+        self.head = head;
+    }
+
+    /// `delta` lacks the GPUs that were written up to `known_until`.
+    pub fn take_in(&mut self, delta: Delta, known_until: Position, now: Timestamp) {
         delta.tokens.into_iter().for_each(|token| self.set_token(token));
+        delta.registers.iter().for_each(|(name, json)| self.registers.absorb(name, json.as_deref()));
         delta.registrations.into_iter().for_each(|(id, registration)| self.set_registration(id, registration));
         for (id, mut version) in delta.versions {
-            let entry = self.entries.get(&id).context("a stored node has no registration")?;
+            // An older collector may go on writing for a node that was deleted.
+            let Some(entry) = self.entries.get(&id) else { continue };
             let node = Arc::make_mut(&mut version.node);
             node.name.clone_from(&entry.registration.name);
             self.shared.share(node);
-            if let Some(known) = entry.node().filter(|_| version.gpus_at <= self.head) {
+            if let Some(known) = entry.node().filter(|_| version.gpus_at <= known_until) {
                 node.gpus = Arc::clone(&known.gpus);
             }
             self.shared.share_labels(&mut version.reported_labels);
@@ -66,16 +107,30 @@ impl State {
         for (id, last_seen) in delta.heartbeats {
             self.set_last_seen(id, last_seen, now);
         }
-        self.head = head;
-        Ok(())
+    }
+
+    /// Forgets a node that is archived or deleted.
+    pub fn remove(&mut self, id: NodeId) {
+        let Some(entry) = self.entries.remove(&id) else { return };
+        self.retired -= usize::from(entry.is_retired());
+        self.has_archive |= entry.registration.archived.is_some();
+        for uuid in entry.node().iter().flat_map(|node| node.gpus.iter()).filter_map(|gpu| gpu.uuid) {
+            self.holders.remove(uuid, id);
+        }
+        if self.names.get(&entry.registration.name) == Some(&id) {
+            self.names.remove(&entry.registration.name);
+            self.unpublished.old_names.push(entry.registration.name);
+        }
+        self.unpublished.nodes.insert(id);
     }
 
     pub fn get(&self, id: NodeId) -> Option<&Entry> {
         self.entries.get(&id).map(AsRef::as_ref)
     }
 
-    pub fn len(&self) -> usize {
-        self.entries.len()
+    /// Those that are not retired.
+    pub fn live_nodes(&self) -> usize {
+        self.entries.len() - self.retired
     }
 
     pub fn entries(&self) -> impl Iterator<Item = (NodeId, &Entry)> {
@@ -114,6 +169,7 @@ impl State {
             if let Some(version) = &mut entry.version {
                 Arc::make_mut(&mut version.node).name.clone_from(name);
                 self.unpublished.old_names.push(old.name);
+                self.unpublished.has_renamed = true;
             }
         }
         self.unpublished.nodes.insert(id);
@@ -128,17 +184,17 @@ impl State {
             }
             version.node.gpus.iter().filter_map(|gpu| gpu.uuid).for_each(|uuid| self.holders.insert(uuid, id));
         }
-        entry.version = Some(version);
+        self.retired -= usize::from(entry.is_retired());
+        self.newest_version = self.newest_version.max(version.at);
+        (entry.version, entry.touched) = (Some(version), Some(Instant::now()));
+        self.retired += usize::from(entry.is_retired());
         self.unpublished.nodes.insert(id);
     }
 
     /// Moves it back only from where a wrong clock put it. Returns whether it moved.
-    pub fn set_last_seen(&mut self, id: NodeId, last_seen: Timestamp, now: Timestamp) -> bool {
+    pub fn set_last_seen(&self, id: NodeId, last_seen: Timestamp, now: Timestamp) -> bool {
         let is_outdated = |old: Option<Timestamp>| old.is_none_or(|old| old < last_seen || is_in_the_future(old, now));
-        let version = self.entries.get_mut(&id).and_then(|entry| entry.version.as_mut());
-        let Some(version) = version.filter(|version| is_outdated(version.node.last_seen)) else { return false };
-        Arc::make_mut(&mut version.node).last_seen = Some(last_seen);
-        self.unpublished.nodes.insert(id);
-        true
+        let node = self.get(id).and_then(Entry::node).filter(|node| is_outdated(node.last_seen.get()));
+        node.inspect(|node| node.last_seen.set(last_seen)).is_some()
     }
 }

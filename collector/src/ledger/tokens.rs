@@ -41,7 +41,7 @@ impl NewToken {
 }
 
 impl Draft<'_> {
-    /// Returns its name. A secret that is already a token's stays as it is, revoked or not.
+    /// Returns its name. A secret that is already a token's stays revoked if it was, and takes only `ephemeral`.
     pub fn create_token(&mut self, new: NewToken, secret: Sha256) -> Result<Text, Error> {
         new.check()?;
         let tokens = self.state.tokens();
@@ -52,7 +52,11 @@ impl Draft<'_> {
                     token.role, token.name
                 )));
             }
-            return Ok(token.name.clone());
+            let token = TokenRecord::clone(token);
+            if token.ephemeral != new.ephemeral {
+                self.put_token(TokenRecord { ephemeral: new.ephemeral, ..token.clone() });
+            }
+            return Ok(token.name);
         }
         let mut numbered = (1..).map(|number| Text::from(format!("{}-{number}", new.role)));
         let name = new.name.or_else(|| numbered.find(|name| !tokens.contains_key(name))).unwrap_or_default();
@@ -79,6 +83,13 @@ impl Draft<'_> {
         });
         self.note(ChangeKind::TokenCreated, None).after = format!("{name} ({role})").into();
         Ok(name)
+    }
+
+    /// Ends the web session that this token began at `start`.
+    pub fn end_session(&mut self, token: &str, start: jiff::Timestamp) {
+        let mut ended = self.state.registers.ended_sessions.get(token).cloned().unwrap_or_default();
+        ended.add(start);
+        self.put_entry(token, Some(ended));
     }
 
     pub fn revoke_token(&mut self, name: &str) -> Result<(), Error> {

@@ -21,6 +21,7 @@ use hyper_util::{
 };
 use tokio::{
     io::{AsyncRead, AsyncWrite},
+    net::TcpStream,
     sync::Notify,
     time::sleep,
 };
@@ -30,6 +31,8 @@ use tower::ServiceExt;
 use super::Config;
 use crate::{Error, Service, access, figures::Outcome, grpc, http::Problem, web};
 
+/// The first byte of every TLS connection, and of no HTTP request.
+const TLS_HANDSHAKE: u8 = 0x16;
 const MAX_STREAMS: u32 = 128;
 /// Of a request's line and headers. A URL can hold a long filter.
 const MAX_HEADER_BYTES: u32 = 64 * 1024;
@@ -42,6 +45,7 @@ pub struct Endpoint {
     pub service: Arc<Service>,
     router: Router,
     tls: Option<TlsAcceptor>,
+    takes_plain_text: bool,
     http: auto::Builder<TokioExecutor>,
     login_timeout: Duration,
     idle_timeout: Duration,
@@ -55,11 +59,18 @@ pub struct Peer {
     /// Since the last check for idleness.
     active: AtomicBool,
     close: Notify,
+    uses_tls: AtomicBool,
 }
 
 impl Peer {
     pub fn new(address: IpAddr) -> Arc<Self> {
-        Arc::new(Self { address, trusted: false.into(), active: false.into(), close: Notify::new() })
+        Arc::new(Self {
+            address,
+            trusted: false.into(),
+            active: false.into(),
+            close: Notify::new(),
+            uses_tls: false.into(),
+        })
     }
 
     pub fn trust(&self) {
@@ -86,20 +97,31 @@ impl Endpoint {
             service: Arc::clone(service),
             router: grpc::router(service)?.merge(crate::http::router(service)).fallback(not_found).with_state(()),
             tls: tls.map(|config| Arc::new(config).into()),
+            takes_plain_text: config.tls.takes_plain_text(config.listen.ip().is_loopback()),
             http,
             login_timeout: config.login_timeout,
             idle_timeout: (config.heartbeat * IDLE_HEARTBEATS).max(config.login_timeout),
         }))
     }
 
-    pub async fn serve<S: AsyncRead + AsyncWrite + Unpin + Send + 'static>(
-        self: Arc<Self>,
-        socket: S,
-        peer: Arc<Peer>,
-    ) {
+    pub async fn serve_in_process(self: Arc<Self>, stream: tokio::io::DuplexStream, peer: Arc<Peer>) {
+        self.speak_http(stream, &peer).await;
+    }
+
+    /// On loopback one port takes both: our own clients make the collector prove itself, and browsers need no CA.
+    async fn tls_for(&self, socket: &TcpStream) -> Option<&TlsAcceptor> {
+        let (tls, mut first) = (self.tls.as_ref()?, [0]);
+        if self.takes_plain_text && (socket.peek(&mut first).await.is_err() || first != [TLS_HANDSHAKE]) {
+            return None;
+        }
+        Some(tls)
+    }
+
+    pub async fn serve(self: Arc<Self>, socket: TcpStream, peer: Arc<Peer>) {
         // Each stage is boxed, so that a connection takes the memory of the one that it is in, not of all.
         let speak = async {
-            let Some(tls) = &self.tls else { return Box::pin(self.speak_http(socket, &peer)).await };
+            let Some(tls) = self.tls_for(&socket).await else { return Box::pin(self.speak_http(socket, &peer)).await };
+            peer.uses_tls.store(true, Relaxed);
             match Box::pin(tls.accept(socket)).await.map(Box::new) {
                 Ok(stream) => Box::pin(self.speak_http(stream, &peer)).await,
                 Err(error) => tracing::debug!(from = %peer.address, %error, "a TLS handshake failed"),
@@ -143,7 +165,9 @@ impl Endpoint {
         let count = |outcome| self.service.figures().count_request(route, outcome, start.elapsed());
         match access::admit(&self.service, request.uri(), request.headers(), peer.address).await {
             Ok(None) => {
-                request.extensions_mut().insert(web::Client { address: peer.address, tls: self.tls.is_some() });
+                request
+                    .extensions_mut()
+                    .insert(web::Client { address: peer.address, tls: peer.uses_tls.load(Relaxed) });
             }
             Ok(Some(caller)) => {
                 peer.trust();

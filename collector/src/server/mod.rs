@@ -14,7 +14,7 @@ use gpucensus_proto::{
     connection::Connection,
     token::{Address, Secret, Target, Token},
 };
-use tokio::task::JoinHandle;
+use tokio::{net::TcpListener, task::JoinHandle};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
@@ -72,6 +72,9 @@ pub struct Collector {
     service: Arc<Service>,
     address: SocketAddr,
     speaks_tls: bool,
+    takes_plain_text: bool,
+    /// Until it accepts connections.
+    port: Option<(TcpListener, Arc<Endpoint>)>,
     store: Store,
     tasks: TaskTracker,
     writer: JoinHandle<()>,
@@ -80,6 +83,13 @@ pub struct Collector {
 impl Collector {
     /// Returns once it has loaded the inventory and accepts connections.
     pub async fn start(config: Config) -> anyhow::Result<Self> {
+        let mut collector = Self::load(config).await?;
+        collector.accept();
+        Ok(collector)
+    }
+
+    /// Takes its port and loads the inventory. Clients wait until [`Self::accept`].
+    pub async fn load(config: Config) -> anyhow::Result<Self> {
         let socket = listener::bind(config.listen)?;
         let address = socket.local_addr()?;
         let store = Store::open(&config.database, Access::Collector).await?;
@@ -93,13 +103,21 @@ impl Collector {
         let site = Site { advertised, identity: Arc::clone(&identity), sessions, simulated: config.simulated };
         let stop = CancellationToken::new();
         let started = Service::start(store.clone(), config.rules(), site, stop.clone()).await;
-        let (service, writer) = started.with_context(|| format!("cannot load the database {}", config.database))?;
+        let (service, writer) = started.with_context(|| {
+            format!("cannot load the database {} (if it is damaged, restore a backup)", config.database)
+        })?;
 
         let (tasks, speaks_tls) = (TaskTracker::new(), tls.is_some());
-        let endpoint = Endpoint::new(&service, &config, tls)?;
-        tasks.spawn(listener::accept(socket, endpoint, tasks.clone()));
+        let port = Some((socket, Endpoint::new(&service, &config, tls)?));
+        let takes_plain_text = config.tls.takes_plain_text(address.ip().is_loopback());
         tasks.spawn(stop.run_until_cancelled_owned(keep_current(identity, config.clock)));
-        Ok(Self { service, address, speaks_tls, store, tasks, writer })
+        Ok(Self { service, address, speaks_tls, takes_plain_text, port, store, tasks, writer })
+    }
+
+    pub fn accept(&mut self) {
+        if let Some((socket, endpoint)) = self.port.take() {
+            self.tasks.spawn(listener::accept(socket, endpoint, self.tasks.clone()));
+        }
     }
 
     pub fn service(&self) -> &Arc<Service> {
@@ -110,15 +128,15 @@ impl Collector {
         self.address
     }
 
-    pub fn speaks_tls(&self) -> bool {
-        self.speaks_tls
+    pub fn demands_tls(&self) -> bool {
+        !self.takes_plain_text
     }
 
     /// For a client on this machine: the listener itself, and then what is advertised.
     pub fn local_token(&self, secret: Secret) -> Token {
         let own: Address = reachable(self.address).to_string().parse().expect("a socket's address has a port");
         let Target { mut addresses, trusted_cas } = self.service.target();
-        addresses.retain(|address| self.speaks_tls && *address != own);
+        addresses.retain(|address| self.demands_tls() && *address != own);
         addresses.insert(0, own);
         Token {
             secret,
@@ -128,7 +146,7 @@ impl Collector {
 
     /// Where a browser finds the pages.
     pub fn url(&self) -> String {
-        match self.service.target().addresses.first().filter(|_| self.speaks_tls) {
+        match self.service.target().addresses.first().filter(|_| self.demands_tls()) {
             Some(advertised) => format!("https://{}", advertised.as_str()),
             None => format!("http://{}", reachable(self.address)),
         }
@@ -160,8 +178,7 @@ impl Collector {
 
 /// A collector with no port and no file, which ends with the process, and an admin's connection to it.
 pub async fn embedded(simulated: bool) -> anyhow::Result<Connection> {
-    // Its one client may be idle for long.
-    let config = Config { simulated, heartbeat: Duration::from_secs(86_400), ..Config::new(Database::Memory) };
+    let config = Config { simulated, ..Config::new(Database::Memory) };
     let store = Store::open(&config.database, Access::Collector).await?;
     let site = Site { simulated, ..Site::default() };
     let (service, _writer) = Service::start(store, config.rules(), site, CancellationToken::new()).await?;
@@ -170,7 +187,7 @@ pub async fn embedded(simulated: bool) -> anyhow::Result<Connection> {
     let (client, server) = tokio::io::duplex(1 << 20);
     let peer = Peer::new(Ipv4Addr::LOCALHOST.into());
     peer.trust();
-    tokio::spawn(Endpoint::new(&service, &config, None)?.serve(server, peer));
+    tokio::spawn(Endpoint::new(&service, &config, None)?.serve_in_process(server, peer));
     Ok(gpucensus_proto::connection::over(client, "http://embedded", &token.secret).await?)
 }
 
@@ -205,7 +222,7 @@ async fn identity(
     advertised: &[Address],
 ) -> anyhow::Result<Identity> {
     let (tls, now) = (config.tls.clone(), config.clock.now());
-    let needs_ca = tls.is_on(address.ip().is_loopback()) && tls.certificate.is_none() && tls.own_ca.is_none();
+    let needs_ca = !tls.plain_text && tls.certificate.is_none() && tls.own_ca.is_none();
     let stored_ca = if needs_ca { Some(store.setting("ca", &tls::generate_ca(now)?).await?) } else { None };
     let mut names: Vec<_> = advertised.iter().map(|address| address.host().to_owned()).collect();
     names.extend(["localhost".into(), reachable(address).ip().to_string()]);

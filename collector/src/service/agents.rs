@@ -10,10 +10,18 @@ use crate::{
     Error,
     ledger::{Claim, Credential, Enrolment, Greeting, Hardware, presence::REPORTS_PER_MINUTE},
     records::{NodeId, ReportMark, TokenRecord},
+    store::Subjects,
 };
 
 /// Even with a very short heartbeat, a stream may be silent for this long.
 const LEAST_SILENCE: Duration = Duration::from_secs(10);
+
+/// How long ago an agent last had a full look at its node, and the longest that its schedule allows.
+#[derive(Debug, Clone, Copy)]
+pub struct LookAge {
+    pub age: Duration,
+    pub limit: Duration,
+}
 
 pub struct Welcome {
     pub node: Text,
@@ -47,12 +55,14 @@ impl Service {
         let enrolment = Enrolment { token: token.name.clone(), name, secret: secret.hash(), hardware };
         let owner = match self.ledger.published.credential(&enrolment.secret) {
             None => None,
-            Some(Credential::Node(id, _)) => Some(id),
+            Some(Credential::Node { id, .. }) => Some(id),
             Some(Credential::Token(_)) => {
                 return Err(Error::Invalid("a node's secret must be its own, not a token's".into()));
             }
         };
-        self.ledger.apply(move |draft| draft.enrol(enrolment, owner)).await
+        self.ledger
+            .apply_to(Subjects::named([enrolment.name.clone()]), move |draft| draft.enrol(enrolment, owner))
+            .await
     }
 
     pub(crate) async fn open_session(
@@ -124,20 +134,26 @@ impl AgentSession {
         self.service.check_report(&mut report)?;
         let (claim, displaced) = (Arc::clone(&self.claim), self.displaced);
         let mark = ReportMark { run: claim.run, number, digest };
-        self.service.ledger.apply(move |draft| draft.record_report(&claim, displaced, mark, report)).await?;
+        let subjects =
+            Subjects { cards: report.gpus.iter().filter_map(|gpu| gpu.uuid).collect(), ..Subjects::default() };
+        self.service
+            .ledger
+            .apply_to(subjects, move |draft| draft.record_report(&claim, displaced, mark, report))
+            .await?;
         self.hold();
         Ok(())
     }
 
     /// Returns whether the collector wants the report again. Until it has it, heartbeats do not keep the node online:
     /// they would vouch for a state that is out of date.
-    pub fn heartbeat(&mut self) -> Result<bool, Error> {
+    pub async fn heartbeat(&mut self, look: Option<LookAge>) -> Result<bool, Error> {
         // Other collectors would not learn of this heartbeat, so the agent should try one of them.
         if self.service.stale_since().is_some() {
             return Err(Error::cannot_write());
         }
         let ledger = &self.service.ledger;
-        let Some(Credential::Node(_, recorded)) = ledger.published.credential(&self.claim.secret) else {
+        let Some(Credential::Node { report: recorded, is_stale, .. }) = ledger.published.credential(&self.claim.secret)
+        else {
             return Err(Error::node_was_reset());
         };
         if self.holds && ![0, self.claim.run].contains(&recorded.run) {
@@ -146,6 +162,12 @@ impl AgentSession {
         let current = recorded.run == self.claim.run && recorded.digest == self.digest;
         if current {
             ledger.presence.heard(self.claim.node, self.service.now());
+        }
+        let overdue = look.filter(|look| look.age > look.limit);
+        if current && overdue.is_some() != is_stale {
+            let (claim, since) =
+                (Arc::clone(&self.claim), overdue.and_then(|look| self.service.now().checked_sub(look.age).ok()));
+            ledger.apply(move |draft| draft.mark_stale(&claim, since)).await?;
         }
         Ok(!current)
     }

@@ -15,6 +15,7 @@ use crate::{
     ledger::Credential,
     rate::Allowance,
     records::{NodeId, TokenRecord, TokenStatus},
+    store::Subjects,
 };
 
 /// From one address, at once and again each minute. Valid secrets from it always work.
@@ -55,9 +56,14 @@ impl Service {
             return Ok(caller);
         }
         if secret.is_some() && matches!(find(), Ok(None)) {
-            // Another collector may have made it a moment ago. While the database is down, nobody can say.
+            // It may be an archived node's, or another collector may have made it a moment ago.
+            // While the database is down, nobody can say.
             match self.failed_logins.is_within_limit(from) {
-                true => self.ledger.catch_up().await?,
+                true => {
+                    self.ledger
+                        .apply_to(Subjects { secrets: Vec::from_iter(secret), ..Subjects::default() }, |_| Ok(()))
+                        .await?
+                }
                 false => self.ledger.wait_to_catch_up().await?,
             }
         }
@@ -85,7 +91,7 @@ impl Service {
     pub(crate) fn caller(&self, secret: Sha256) -> Result<Option<Caller>, Error> {
         match self.ledger.published.credential(&secret) {
             None => Ok(None),
-            Some(Credential::Node(id, _)) => Ok(Some(Caller::Node(id, secret))),
+            Some(Credential::Node { id, .. }) => Ok(Some(Caller::Node(id, secret))),
             Some(Credential::Token(token)) => match token.status(self.now()) {
                 TokenStatus::Active | TokenStatus::Spent => Ok(Some(Caller::Token(token))),
                 status => Err(Error::Unauthenticated(format!(

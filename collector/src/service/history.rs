@@ -11,6 +11,7 @@ use crate::{
     Error,
     clock::from_micros,
     history::relevance::{self, Departed},
+    ledger::View,
     query::{self, Notes, cost},
     records::Position,
     store::{CardPlace, HistoryPage},
@@ -45,6 +46,8 @@ pub struct ChangeCursor {
     filter: Arc<Filter>,
     page: HistoryPage,
     departed: Departed,
+    /// Its positions mean something only in this era of the ledger.
+    era: i64,
 }
 
 impl Service {
@@ -77,14 +80,14 @@ impl Service {
         if since.zip(until).is_some_and(|(since, until)| until < since) {
             return Err(Error::Invalid("the end is before the start: swap the two times".into()));
         }
-        let (head, node) = (self.ledger.published.view().head, node.or_else(|| only_node(&filter)));
+        let (View { head, era, .. }, node) = (self.ledger.published.view(), node.or_else(|| only_node(&filter)));
         node.iter().try_for_each(|node| limits::check_node_name(node))?;
         let after = since.map_or(0, |since| since.as_microsecond() - 1);
         let until = until.map_or(head, |until| until.as_microsecond().min(head));
         let page = HistoryPage { after, until, newest_first: false, limit: PAGE, node };
         let notes =
             Notes { history_begins: self.history_begins(since).await?, ..self.notes_on_changes(&filter).await? };
-        Ok(ChangeCursor { notes, filter: Arc::new(filter), page, departed: HashMap::default() })
+        Ok(ChangeCursor { notes, filter: Arc::new(filter), page, departed: HashMap::default(), era })
     }
 
     /// Of the fleet's notes, only those on what the filter means hold for its history too.
@@ -125,7 +128,11 @@ impl Service {
 
     /// `None` at the end. A page in which nothing matched is empty.
     pub async fn next_changes(&self, cursor: &mut ChangeCursor) -> Result<Option<Vec<Change>>, Error> {
-        cursor.notes.stale_since = self.stale_since();
+        let view = self.ledger.published.view();
+        cursor.notes.stale_since = view.stale_since;
+        if view.era != cursor.era && view.head < cursor.page.until {
+            return Err(Error::Unavailable("a wrong clock's dates were mended meanwhile: ask again".into()));
+        }
         if cursor.page.after >= cursor.page.until {
             return Ok(None);
         }
@@ -145,7 +152,8 @@ impl Service {
         if cursor.filter.is_empty() || changes.is_empty() {
             return Ok(changes);
         }
-        let snapshot = self.snapshot(None).await?;
+        let names = changes.iter().flat_map(relevance::node_names).map(Text::from).collect();
+        let snapshot = self.add_named(self.snapshot(None).await?, names, None).await?;
         if cursor.departed.len() > MAX_DEPARTED {
             cursor.departed.clear();
         }
@@ -176,8 +184,12 @@ impl Service {
     /// Waits for the next commit, and moves the end of `cursor` there.
     pub(crate) async fn extend_changes(&self, cursor: &mut ChangeCursor) {
         let (mut views, read): (_, Position) = (self.ledger.published.subscribe(), cursor.page.until);
-        if let Ok(view) = views.wait_for(|view| view.head > read).await {
-            cursor.page.until = view.head;
+        if let Ok(view) = views.wait_for(|view| view.head > read || view.era != cursor.era).await {
+            cursor.page.until = view.head.max(read);
+            // Deleting nodes begins an era too, and moves no position.
+            if view.head >= read {
+                cursor.era = view.era;
+            }
         }
     }
 

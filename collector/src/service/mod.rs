@@ -13,7 +13,7 @@ mod show;
 
 use std::sync::Arc;
 
-pub use agents::AgentSession;
+pub use agents::{AgentSession, LookAge};
 pub use audit::{AuditQuery, Audited};
 pub use authentication::Caller;
 use gpucensus_proto::token::{Address, Target};
@@ -74,7 +74,7 @@ impl Service {
 
     /// Set while the database fails: answers describe the fleet as it was at this time.
     pub fn stale_since(&self) -> Option<Timestamp> {
-        self.ledger.published.view().stale_since
+        self.ledger.published.stale_since()
     }
 
     /// Whether it can record reports and its answers are current.

@@ -6,7 +6,7 @@ use gpucensus_model::Filter;
 use jiff::Timestamp;
 use tokio::sync::Semaphore;
 
-use super::Service;
+use super::{Service, past::Moment};
 use crate::{
     Error,
     query::{self, Answer, Count, Match, Notes, Query, cost},
@@ -18,13 +18,17 @@ static SLOW_QUERIES: Semaphore = Semaphore::const_new(4);
 
 impl Service {
     pub async fn answer(&self, query: Query, at: Option<Timestamp>) -> Result<Answer, Error> {
-        let mut answer = self.ask(at, cost::of_query(&query), move |snapshot| query.answer(snapshot)).await??;
+        let mut answer = self
+            .ask(Moment::of(&query.filter, at), cost::of_query(&query), move |snapshot| query.answer(snapshot))
+            .await??;
         self.complete(&mut answer.notes, at);
         Ok(answer)
     }
 
     pub async fn count(&self, filter: Filter, at: Option<Timestamp>) -> Result<Count, Error> {
-        let mut count = self.ask(at, cost::of_filter(&filter), move |snapshot| query::count(snapshot, &filter)).await?;
+        let mut count = self
+            .ask(Moment::of(&filter, at), cost::of_filter(&filter), move |snapshot| query::count(snapshot, &filter))
+            .await?;
         self.complete(&mut count.notes, at);
         Ok(count)
     }
@@ -37,7 +41,8 @@ impl Service {
         at: Option<Timestamp>,
     ) -> Result<(Vec<Match>, Notes), Error> {
         let cost = cost::of_filter(&filter) + cost::PER_NODE;
-        let (nodes, mut notes) = self.ask(at, cost, move |it| query::matches(it, &filter, capacity_only)).await?;
+        let (nodes, mut notes) =
+            self.ask(Moment::of(&filter, at), cost, move |it| query::matches(it, &filter, capacity_only)).await?;
         self.complete(&mut notes, at);
         Ok((nodes, notes))
     }
@@ -52,11 +57,11 @@ impl Service {
     /// A quick question would spend longer changing threads than working. A slow one must not hold up heartbeats.
     pub(crate) async fn ask<T: Send + 'static>(
         &self,
-        at: Option<Timestamp>,
+        moment: impl Into<Moment>,
         cost: usize,
         question: impl FnOnce(&Arc<Snapshot>) -> T + Send + 'static,
     ) -> Result<T, Error> {
-        self.work_on(self.snapshot(at).await?, cost, question).await
+        self.work_on(self.snapshot_of(moment.into()).await?, cost, question).await
     }
 
     pub(super) async fn work_on<T: Send + 'static>(

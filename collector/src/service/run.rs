@@ -6,7 +6,7 @@ use gpucensus_model::{
 };
 use jiff::Timestamp;
 
-use super::Service;
+use super::{Service, past::Moment};
 use crate::{
     Error,
     query::{
@@ -17,13 +17,17 @@ use crate::{
 
 impl Service {
     pub async fn can_run(&self, job: Job, filter: Filter, at: Option<Timestamp>) -> Result<CanRun, Error> {
-        let mut answer = self.ask(at, cost::SLOW, move |snapshot| run::can_run(snapshot, &filter, &job)).await?;
+        let mut answer = self
+            .ask(Moment::of(&filter, at), cost::SLOW, move |snapshot| run::can_run(snapshot, &filter, &job))
+            .await?;
         self.complete(&mut answer.notes, at);
         Ok(answer)
     }
 
     pub async fn targets(&self, coverage: Coverage, filter: Filter, at: Option<Timestamp>) -> Result<Groups, Error> {
-        let mut answer = self.ask(at, cost::SLOW, move |snapshot| run::targets(snapshot, &filter, coverage)).await?;
+        let mut answer = self
+            .ask(Moment::of(&filter, at), cost::SLOW, move |snapshot| run::targets(snapshot, &filter, coverage))
+            .await?;
         self.complete(&mut answer.notes, at);
         Ok(answer)
     }
@@ -35,7 +39,9 @@ impl Service {
         at: Option<Timestamp>,
     ) -> Result<Groups, Error> {
         let day = self.day(at);
-        let mut answer = self.ask(at, cost::SLOW, move |it| run::plan_driver(it, &filter, wanted, day)).await??;
+        let mut answer = self
+            .ask(Moment::of(&filter, at), cost::SLOW, move |it| run::plan_driver(it, &filter, wanted, day))
+            .await??;
         self.complete(&mut answer.notes, at);
         Ok(answer)
     }

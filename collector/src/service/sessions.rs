@@ -1,11 +1,12 @@
 //! Browsers' sessions, and the one-time links that open them.
 //!
 //! A session is a token's secret and a deadline, encrypted with a key from the database. So every collector of an
-//! inventory can read it, it ends with its token, and neither a cookie nor a copy of the database gives the token away.
+//! inventory can read it, it ends with its token or when it is logged out,
+//! and neither a cookie nor a copy of the database gives the token away.
 
 use std::{
     net::IpAddr,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
 
@@ -14,7 +15,7 @@ use gpucensus_proto::token::{Secret, Sha256};
 use jiff::Timestamp;
 
 use super::{Caller, Service};
-use crate::{Error, clock::has_passed};
+use crate::{Error, clock::has_passed, records::TokenRecord};
 
 pub const SESSION_LIFETIME: Duration = Duration::from_hours(12);
 const LINK_LIFETIME: Duration = Duration::from_hours(1);
@@ -69,10 +70,32 @@ impl Service {
     }
 
     pub(crate) fn resume_session(&self, session: &str) -> Result<Caller, Error> {
-        let opened = self.site.sessions.open(session);
-        let current = opened.filter(|(_, start)| !has_passed(SESSION_LIFETIME, *start, self.now()));
-        let caller = current.and_then(|(token, _)| self.caller(token.hash()).transpose());
-        caller.unwrap_or_else(|| Err(Error::Unauthenticated("the session has ended: log in again".into())))
+        self.live_session(session).map(|(token, _)| Caller::Token(token))
+    }
+
+    /// Ends it on every collector, and so for every copy of its cookie.
+    pub(crate) async fn end_session(&self, session: &str) -> Result<(), Error> {
+        let Ok((token, start)) = self.live_session(session) else { return Ok(()) };
+        self.ledger
+            .apply(move |draft| {
+                draft.end_session(&token.name, start);
+                Ok(())
+            })
+            .await
+    }
+
+    /// Its token and its start, if it has not ended.
+    fn live_session(&self, session: &str) -> Result<(Arc<TokenRecord>, Timestamp), Error> {
+        let ended = || Error::Unauthenticated("the session has ended: log in again".into());
+        let (secret, start) = self.site.sessions.open(session).ok_or_else(ended)?;
+        let Some(Caller::Token(token)) = self.caller(secret.hash())? else { return Err(ended()) };
+        let logged_out = self.ledger.published.view().registers.ended_sessions;
+        if has_passed(SESSION_LIFETIME, start, self.now())
+            || logged_out.get(&token.name).is_some_and(|it| it.has(start))
+        {
+            return Err(ended());
+        }
+        Ok((token, start))
     }
 
     /// A code that this collector will exchange for `token` once.

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::Service;
 use crate::{
     Error,
-    query::{Match, Notes},
+    query::{self, Match, Notes, cost},
     records::Position,
     store::CardPlace,
 };
@@ -55,11 +55,18 @@ impl Service {
             && let Some(node) = survey.snapshot.node(name)
         {
             (shown.is_node, shown.findings) = (true, survey.findings_of(name, |_| true));
-            shown.nodes.push(Match { node: Arc::clone(node), positions: (0..node.gpus.len() as u32).collect() });
+            shown.nodes.push(whole(node));
             return Ok(shown);
         }
 
-        shown.nodes = self.matches(self.cards_filter(&subject)?, false, at).await?.0;
+        let filter = self.cards_filter(&subject)?;
+        shown.nodes = self.ask(at, cost::of_filter(&filter), move |it| query::matches(it, &filter, false)).await?.0;
+        if let Subject::Node(name) | Subject::Name(name) = &subject
+            && shown.nodes.is_empty()
+            && let Some(node) = self.add_named(Arc::default(), vec![name.into()], at).await?.node(name)
+        {
+            return Ok(Shown { is_node: true, nodes: vec![whole(node)], ..shown });
+        }
         shown.nodes.truncate(MAX_NODES);
         for found in &shown.nodes {
             let is_wanted = |gpu: &_| found.gpus().any(|wanted| wanted == gpu);
@@ -78,13 +85,13 @@ impl Service {
         Ok(shown)
     }
 
-    /// Retired nodes are searched too.
+    /// Retired nodes that are still in memory are searched too.
     fn cards_filter(&self, subject: &Subject) -> Result<Filter, Error> {
         let in_node = |node: &str, field: Field, value: Value<'_>| {
             format!("{} and {}", condition(&fields::NODE, &node.into()), condition(&field, &value))
         };
         let cards = match subject {
-            Subject::Node(_) => return Err(subject.not_found()),
+            Subject::Node(name) => condition(&fields::NODE, &name.as_str().into()),
             Subject::Card(id) | Subject::Name(id) => {
                 limits::check_text("the name", id, limits::MAX_TEXT)?;
                 condition(
@@ -115,7 +122,7 @@ impl Service {
                 shown.nodes.extend(self.last_place(uuid, at).await.map_err(Error::database)?);
             }
             shown.departed = true;
-            shown.notes.hints.push("no node holds this card any more: this is how it was last known".into());
+            shown.notes.hints.push("no node in service holds this card any more: this is how it was last known".into());
         }
         Ok(())
     }
@@ -132,6 +139,10 @@ impl Service {
             Match { node: Arc::new(node), positions }
         }))
     }
+}
+
+fn whole(node: &Arc<gpucensus_model::Node>) -> Match {
+    Match { node: Arc::clone(node), positions: (0..node.gpus.len() as u32).collect() }
 }
 
 impl Subject {

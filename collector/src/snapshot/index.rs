@@ -115,7 +115,7 @@ impl Index {
                 (span.is_duplicate, span.is_mig) = (gpus[0].duplicate, gpus[0].spec.mig == Some(true));
                 index.push(
                     span,
-                    [Arc::as_ptr(&gpus[0].spec).addr(), system, labels, gpus[0].state as usize],
+                    [Arc::as_ptr(&gpus[0].spec).addr(), system, labels, gpus[0].state.name().as_ptr().addr()],
                     &mut known,
                 );
                 span.first_gpu += u32::from(span.length);

@@ -118,7 +118,8 @@ mod tests {
             let removed: Vec<_> = (first..first + rng.u32(..2) * rng.u32(..400)).collect();
             let changed: Vec<_> = (0..rng.choice([0, 1, 5, 400]).unwrap()).map(|_| rng.u32(..1000)).collect();
             let last_seen = jiff::Timestamp::from_second(round).ok();
-            let node = |&number: &u32| Arc::new(Node { name: name(number), last_seen, ..Node::default() });
+            let node =
+                |&number: &u32| Arc::new(Node { name: name(number), last_seen: last_seen.into(), ..Node::default() });
             expected.retain(|number, _| !removed.contains(number));
             expected.extend(changed.iter().map(|number| (*number, node(number))));
 

@@ -13,16 +13,15 @@ const CARDS: &str = "INSERT INTO cards (at, uuid, node_id, serial)
 
 impl Session {
     pub(super) async fn adopt_older_rows(&mut self) -> Result<()> {
-        let first =
-            self.fetch("SELECT at FROM gpu_versions WHERE verdict IS NULL LIMIT 1", Vec::new(), Row::next::<i64>);
+        let first = self.fetch("SELECT at FROM gpu_versions WHERE verdict IS NULL LIMIT 1", Vec::new(), |_| Ok(()));
         if first.await?.is_empty() {
             return Ok(());
         }
         self.begin_writing().await?;
         self.execute(CARDS, Vec::new()).await?;
         // The SQL views must not call a faulty card ok.
-        let verdict = |row: &mut Row| {
-            let (id, spec): (i64, GpuSpec) = (row.next()?, row.json()?);
+        let verdict = |row: &Row| {
+            let (id, spec): (i64, GpuSpec) = (row.get("id")?, row.json("properties")?);
             Ok((id, faults::state_by_flags(&Gpu { spec: spec.into(), ..Gpu::default() })))
         };
         let verdicts = self.fetch(SPECS, Vec::new(), verdict).await?;

@@ -2,7 +2,6 @@
 
 use std::{fmt::Display, str::FromStr};
 
-use anyhow::{Context, anyhow};
 use gpucensus_model::Text;
 use jiff::Timestamp;
 use sqlx::{Row as _, postgres::PgRow, sqlite::SqliteRow};
@@ -29,60 +28,85 @@ pub enum Source {
     Postgres(PgRow),
 }
 
-/// A fetched row, read from left to right.
-pub struct Row {
-    source: Source,
-    column: usize,
+/// A stored value that cannot be read. The database itself works, so trying again cannot help.
+#[derive(Debug, thiserror::Error)]
+#[error("the stored {column}{row} cannot be read ({cause})")]
+pub struct Unreadable {
+    column: &'static str,
+    /// " of the row with at = 12".
+    row: String,
+    cause: String,
 }
 
+/// A fetched row, read by its columns' names.
+pub struct Row(pub Source);
+
 macro_rules! decode {
-    ($row:expr) => {{
-        $row.column += 1;
-        match &$row.source {
-            Source::Sqlite(row) => row.try_get_unchecked($row.column - 1)?,
-            Source::Postgres(row) => row.try_get_unchecked($row.column - 1)?,
+    ($row:expr, $column:expr) => {
+        match &$row.0 {
+            Source::Sqlite(row) => row.try_get_unchecked($column),
+            Source::Postgres(row) => row.try_get_unchecked($column),
         }
-    }};
+    };
 }
 
 impl Row {
-    pub fn new(source: Source) -> Self {
-        Self { source, column: 0 }
+    fn integer(&self, column: &'static str) -> Result<Option<i64>> {
+        decode!(self, column).map_err(|error| self.unreadable(column, error))
     }
 
-    fn integer(&mut self) -> Result<Option<i64>> {
-        Ok(decode!(self))
+    pub fn text(&self, column: &'static str) -> Result<Option<&str>> {
+        decode!(self, column).map_err(|error| self.unreadable(column, error))
     }
 
-    fn text(&mut self) -> Result<Option<&str>> {
-        Ok(decode!(self))
+    fn unreadable(&self, column: &'static str, cause: impl Display) -> anyhow::Error {
+        let key = |name: &str| {
+            let value: sqlx::Result<i64> = decode!(self, name);
+            Some(format!(" of the row with {name} = {}", value.ok()?))
+        };
+        let row = ["at", "id", "node_id"].into_iter().find_map(key).unwrap_or_default();
+        Unreadable { column, row, cause: cause.to_string() }.into()
     }
 
-    pub fn next<T: Column>(&mut self) -> Result<T> {
-        self.optional()?.context("a stored value is missing")
+    fn present<T>(&self, column: &'static str, value: Option<T>) -> Result<T> {
+        value.ok_or_else(|| self.unreadable(column, "it is NULL"))
     }
 
-    pub fn optional<T: Column>(&mut self) -> Result<Option<T>> {
-        T::read(self)
+    pub fn get<T: Column>(&self, column: &'static str) -> Result<T> {
+        self.present(column, self.optional(column)?)
     }
 
-    pub fn parsed<T: FromStr<Err: Display>>(&mut self) -> Result<Option<T>> {
-        self.text()?.map(|text| text.parse().map_err(|error| anyhow!("a stored value is damaged: {error}"))).transpose()
+    pub fn optional<T: Column>(&self, column: &'static str) -> Result<Option<T>> {
+        T::read(self, column)
     }
 
-    pub fn required<T: FromStr<Err: Display>>(&mut self) -> Result<T> {
-        self.parsed()?.context("a stored value is missing")
+    /// A text that is never NULL.
+    pub fn word(&self, column: &'static str) -> Result<&str> {
+        self.present(column, self.text(column)?)
+    }
+
+    pub fn parsed<T: FromStr<Err: Display>>(&self, column: &'static str) -> Result<Option<T>> {
+        self.text(column)?.map(|text| text.parse().map_err(|error| self.unreadable(column, error))).transpose()
+    }
+
+    pub fn required<T: FromStr<Err: Display>>(&self, column: &'static str) -> Result<T> {
+        self.present(column, self.parsed(column)?)
     }
 
     /// NULL is the default value.
-    pub fn json<T: serde::de::DeserializeOwned + Default>(&mut self) -> Result<T> {
-        self.text()?
-            .map_or_else(|| Ok(T::default()), |json| serde_json::from_str(json).context("stored JSON is damaged"))
+    pub fn json<T: serde::de::DeserializeOwned + Default>(&self, column: &'static str) -> Result<T> {
+        let Some(json) = self.text(column)? else { return Ok(T::default()) };
+        serde_json::from_str(json).map_err(|error| self.unreadable(column, error))
     }
 }
 
+/// A row that another refers to, and that is not there.
+pub fn absent(column: &'static str, id: i64) -> anyhow::Error {
+    Unreadable { column, row: format!(" {id}"), cause: "no row has it".into() }.into()
+}
+
 pub trait Column: Sized {
-    fn read(row: &mut Row) -> Result<Option<Self>>;
+    fn read(row: &Row, column: &'static str) -> Result<Option<Self>>;
 }
 
 /// Each type's way into a [`Cell`] and out of a [`Row`].
@@ -101,8 +125,8 @@ macro_rules! columns {
         }
 
         impl Column for $name {
-            fn read(row: &mut Row) -> Result<Option<Self>> {
-                row.$reader()?.map($from).transpose().context("a stored value is out of range")
+            fn read(row: &Row, column: &'static str) -> Result<Option<Self>> {
+                row.$reader(column)?.map($from).transpose().map_err(|error| row.unreadable(column, error))
             }
         }
     )+};

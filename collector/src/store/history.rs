@@ -5,10 +5,11 @@ use gpucensus_model::{Change, ChangeKind, Gpu, GpuUuid, Node, PciAddress, Text};
 use super::{Result, Session, cell::Row};
 use crate::records::Position;
 
-const CHANGES: &str = "SELECT h.at, h.kind, r.name, h.uuid, h.pci, h.field, h.value_before, h.value_after, h.actor,
-    (SELECT nullif(max(serial), '') FROM cards WHERE uuid = h.uuid),
+const CHANGES: &str = "SELECT h.at, coalesce(h.event, h.kind) AS kind, r.name,
+    h.uuid, h.pci, h.field, h.value_before, h.value_after, h.actor,
+    (SELECT nullif(max(serial), '') FROM cards WHERE uuid = h.uuid) AS serial,
     CASE WHEN h.kind = 'gpu_replaced'
-        THEN (SELECT nullif(max(serial), '') FROM cards WHERE uuid = replace(h.value_before, '\"', '')) END
+        THEN (SELECT nullif(max(serial), '') FROM cards WHERE uuid = replace(h.value_before, '\"', '')) END AS serial_before
     FROM history h LEFT JOIN registrations r ON r.node_id = h.node_id";
 const NODE_NAMED: &str = "SELECT max(node_id) FROM registrations WHERE name";
 /// A board has a few GPUs; a placeholder serial could match a whole fleet.
@@ -67,16 +68,16 @@ impl Session {
     pub async fn cards_with_serial(&mut self, serial: &str) -> Result<Vec<GpuUuid>> {
         let sql =
             format!("SELECT DISTINCT uuid FROM cards WHERE serial = $1 AND serial <> '' LIMIT {MAX_CARDS_OF_A_SERIAL}");
-        self.fetch(&sql, vec![serial.into()], Row::required).await
+        self.fetch(&sql, vec![serial.into()], |row| row.required("uuid")).await
     }
 
     /// The nodes in which the card has been, each with when it came, oldest first.
     pub async fn stays_of_card(&mut self, uuid: GpuUuid) -> Result<Vec<(Text, Position)>> {
         let sql = format!(
-            "SELECT r.name, min(c.at) FROM cards c JOIN registrations r ON r.node_id = c.node_id WHERE c.uuid = $1
+            "SELECT r.name, min(c.at) AS at FROM cards c JOIN registrations r ON r.node_id = c.node_id WHERE c.uuid = $1
             GROUP BY r.name ORDER BY 2 LIMIT {MAX_NODES_OF_A_CARD}"
         );
-        self.fetch(&sql, vec![uuid.to_string().into()], |row| Ok((row.next()?, row.next()?))).await
+        self.fetch(&sql, vec![uuid.to_string().into()], |row| Ok((row.get("name")?, row.get("at")?))).await
     }
 
     /// All that happened to a card, in no order.
@@ -90,9 +91,10 @@ impl Session {
         // No change names a card that came with its node, or whose UUID could not be read when it came.
         let first_sighting =
             "SELECT c.at, CASE WHEN c.at = (SELECT min(at) FROM node_versions WHERE node_id = c.node_id)
-                THEN 'node_joined' ELSE 'gpu_added' END,
-            r.name, c.uuid, (SELECT max(pci) FROM gpu_versions g WHERE g.at = c.at AND g.uuid = c.uuid),
-            NULL, NULL, NULL, NULL, nullif(c.serial, ''), NULL
+                THEN 'node_joined' ELSE 'gpu_added' END AS kind,
+            r.name, c.uuid, (SELECT max(pci) FROM gpu_versions g WHERE g.at = c.at AND g.uuid = c.uuid) AS pci,
+            NULL AS field, NULL AS value_before, NULL AS value_after, NULL AS actor,
+            nullif(c.serial, '') AS serial, NULL AS serial_before
             FROM cards c JOIN registrations r ON r.node_id = c.node_id WHERE c.uuid = $1 ORDER BY c.at LIMIT 1";
         let begins = self.pruned_before().await?;
         for first in self.fetch(first_sighting, vec![uuid.to_string().into()], change).await? {
@@ -120,24 +122,26 @@ impl Session {
             "SELECT v.at FROM node_versions v WHERE v.node_id = ({NODE_NAMED} = $1) AND v.at <= $2
             AND EXISTS (SELECT 1 FROM gpu_versions g WHERE g.at = v.gpus_at AND g.{column} = $3) ORDER BY v.at DESC LIMIT 1"
         );
-        let found = self.fetch(&sql, vec![node.into(), until.into(), value.into()], Row::next).await?;
+        let found = self.fetch(&sql, vec![node.into(), until.into(), value.into()], |row| row.get("at")).await?;
         let version = self.versions_at(&found, 0).await?.pop();
         Ok(found.first().zip(version).map(|(&at, (_, it))| (at, Node { name: node.into(), ..Node::clone(&it.node) })))
     }
 }
 
-fn change(row: &mut Row) -> Result<Change> {
+fn change(row: &Row) -> Result<Change> {
+    // One damaged value must not hide the rest of the history, so it is shown as the text that it is.
+    let value = |column| row.json(column).or_else(|_| anyhow::Ok(serde_json::Value::from(row.text(column)?)));
     Ok(Change {
-        time: row.next()?,
-        kind: row.required()?,
-        node: row.optional()?,
-        uuid: row.parsed()?,
-        pci: row.parsed()?,
-        field: row.optional()?,
-        before: row.json()?,
-        after: row.json()?,
-        actor: row.optional()?,
-        serial: row.optional()?,
-        serial_before: row.optional()?,
+        time: row.get("at")?,
+        kind: ChangeKind::from_stored(row.word("kind")?),
+        node: row.optional("name")?,
+        uuid: row.parsed("uuid").unwrap_or_default(),
+        pci: row.parsed("pci").unwrap_or_default(),
+        field: row.optional("field")?,
+        before: value("value_before")?,
+        after: value("value_after")?,
+        actor: row.optional("actor")?,
+        serial: row.optional("serial")?,
+        serial_before: row.optional("serial_before")?,
     })
 }

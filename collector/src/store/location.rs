@@ -31,7 +31,10 @@ impl FromStr for Database {
                 if rest.rsplit_once('@').is_some_and(|(user, _)| user.contains(':') && user.contains(['/', '?', '#'])) {
                     return Err(InvalidDatabase);
                 }
-                text.trim().parse().map(|options| Self::Postgres(Box::new(options))).map_err(|_| InvalidDatabase)
+                without_unknown_keys(text.trim())
+                    .parse()
+                    .map(|options| Self::Postgres(Box::new(options)))
+                    .map_err(|_| InvalidDatabase)
             }
             Some(("sqlite", path)) => Ok(Self::Sqlite(path.into())),
             Some(_) => Err(InvalidDatabase),
@@ -40,6 +43,49 @@ impl FromStr for Database {
             }
             None => Ok(Self::Sqlite(text.into())),
         }
+    }
+}
+
+/// sqlx would log an unknown key with its value, and a misspelt `password` is one.
+fn without_unknown_keys(url: &str) -> String {
+    const KEYS: [&str; 18] = [
+        "host",
+        "hostaddr",
+        "port",
+        "dbname",
+        "user",
+        "password",
+        "application_name",
+        "options",
+        "statement-cache-capacity",
+        "sslmode",
+        "ssl-mode",
+        "sslrootcert",
+        "ssl-root-cert",
+        "ssl-ca",
+        "sslcert",
+        "ssl-cert",
+        "sslkey",
+        "ssl-key",
+    ];
+    let Some((place, query)) = url.split_once('?') else { return url.into() };
+    let mut kept = Vec::new();
+    for (pair, number) in query.split('&').zip(1..) {
+        let key = form_urlencoded::parse(pair.as_bytes()).next().unwrap_or_default().0;
+        if KEYS.contains(&&*key) || key.starts_with("options[") {
+            kept.push(pair);
+        } else if !pair.is_empty() {
+            // Not even the key is shown: it may be the rest of a password that holds a `&`.
+            tracing::warn!("option {number} of the database's URL is not known, and is ignored: check its spelling");
+        }
+    }
+    format!("{place}?{}", kept.join("&"))
+}
+
+impl Database {
+    /// For a database that is known to have held an inventory.
+    pub fn check_not_emptied(&self) -> anyhow::Result<()> {
+        if let Self::Sqlite(path) = self { super::sqlite::check_not_emptied(path) } else { Ok(()) }
     }
 }
 

@@ -1,6 +1,10 @@
 //! Whole-database jobs: a backup of SQLite, and moving an inventory to another database.
 
-use std::{fs::File, path::Path};
+use std::{
+    fs::{self, File},
+    os::unix::fs::OpenOptionsExt,
+    path::Path,
+};
 
 use anyhow::{Context, bail, ensure};
 
@@ -11,6 +15,8 @@ use super::{
 };
 
 const ROWS_AT_ONCE: usize = 10_000;
+/// A copy in the making. If the program is killed, the next copy into that folder replaces it.
+const UNFINISHED: &str = "gpucensus-backup.unfinished";
 
 /// Copies a SQLite inventory, with its tokens and its CA, to a new file. A collector may be running.
 pub async fn backup(database: &Database, to: &Path) -> Result<()> {
@@ -20,7 +26,12 @@ pub async fn backup(database: &Database, to: &Path) -> Result<()> {
     check_exists(path)?;
     ensure!(!to.exists(), "{} exists already: choose a new name", to.display());
     let store = Store::open(database, Access::Visitor).await?;
-    store.session().await?.copy_sqlite_to(to).await?;
+    let mut session = store.session().await?;
+    let has_inventory = session.integer("SELECT head AS n FROM ledger").await;
+    has_inventory
+        .with_context(|| format!("{} holds no inventory that can be read: restore a backup", path.display()))?;
+    session.copy_sqlite_to(to).await?;
+    drop(session);
     store.close().await;
     Ok(())
 }
@@ -35,27 +46,29 @@ pub async fn copy(from: &Database, to: &Database) -> Result<i64> {
     let (mut source, mut target) = (from.own_session().await?, to.own_session().await?);
     source.begin_reading().await?;
     target.begin_writing().await?;
-    ensure!(target.head().await? == 0, "the target has been used by a collector: copy into a new, empty database");
+    ensure!(
+        target.head().await?.position == 0,
+        "the target has been used by a collector: copy into a new, empty database"
+    );
     for table in tables::ALL {
         copy_table(table, &mut source, &mut target).await.with_context(|| format!("cannot copy {}", table.name))?;
     }
-    let ledger = vec![source.head().await?.into(), source.pruned_before().await?.into()];
-    target.execute("UPDATE ledger SET head = $1, pruned_before = $2", ledger).await?;
+    target.write_head(source.head().await?).await?;
     target.commit().await?;
-    target.integer("SELECT count(*) FROM registrations").await
+    target.integer("SELECT count(*) AS n FROM registrations").await
 }
 
 fn check_exists(path: &Path) -> Result<()> {
     ensure!(path.exists(), "there is no database at {}: name it with --db or --data-dir", path.display());
-    Ok(())
+    super::sqlite::check_not_emptied(path)
 }
 
 /// In ranges of the first column, so that memory stays small.
 async fn copy_table(table: &Table, source: &mut Session, target: &mut Session) -> Result<()> {
-    let cells = |row: &mut Row| {
-        let cell = |(_, kind): &(&str, Type)| match kind {
-            Type::Integer => row.optional().map(Cell::Integer),
-            Type::Text => row.optional().map(Cell::Text),
+    let cells = |row: &Row| {
+        let cell = |&(column, kind): &(&'static str, Type)| match kind {
+            Type::Integer => row.optional(column).map(Cell::Integer),
+            Type::Text => row.optional(column).map(Cell::Text),
         };
         table.columns.iter().map(cell).collect::<Result<Vec<_>>>()
     };
@@ -66,7 +79,7 @@ async fn copy_table(table: &Table, source: &mut Session, target: &mut Session) -
         if let Some(start) = after {
             let name = table.name;
             let sql = format!("SELECT {key} FROM {name} WHERE {key} > $1 ORDER BY {key} LIMIT 1 OFFSET {ROWS_AT_ONCE}");
-            after = source.fetch(&sql, vec![start.into()], Row::next).await?.pop();
+            after = source.fetch(&sql, vec![start.into()], |row| row.get(key)).await?.pop();
             range = format!("WHERE {key} > {start} AND {key} <= {}", after.unwrap_or(i64::MAX));
         }
         let rows = source.fetch(&table.select(&range), Vec::new(), cells).await?;
@@ -83,12 +96,22 @@ impl Session {
         let copy = async {
             let path = std::path::absolute(path)?;
             let folder = path.parent().context("it is not a file's path")?;
-            let file = tempfile::NamedTempFile::new_in(folder)?;
+            let turn = File::open(folder)?;
+            // Some network file systems cannot lock a folder. Two copies at once then fail, and neither is kept.
+            ensure!(
+                !matches!(turn.try_lock(), Err(fs::TryLockError::WouldBlock)),
+                "another backup is writing in that folder: wait for it"
+            );
+            for leftover in [UNFINISHED.to_owned(), format!("{UNFINISHED}-journal")] {
+                let _ = fs::remove_file(folder.join(leftover));
+            }
+            let create = |path: &Path| File::options().write(true).create_new(true).mode(0o600).open(path);
+            let file = tempfile::Builder::new().prefix(UNFINISHED).rand_bytes(0).make_in(folder, create)?;
             let name = file.path().to_str().context("its path is not UTF-8")?;
             self.execute("VACUUM INTO $1", vec![name.into()]).await?;
             file.as_file().sync_all()?;
             file.persist(&path)?;
-            anyhow::Ok(File::open(folder)?.sync_all()?)
+            anyhow::Ok(turn.sync_all()?)
         };
         copy.await.with_context(|| format!("cannot write {}", path.display()))
     }

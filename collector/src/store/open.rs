@@ -11,13 +11,11 @@ use std::{
 use anyhow::{Context, bail};
 use gpucensus_proto::{private_file, token::Secret};
 use sqlx::{
-    ConnectOptions, Connection,
     migrate::{MigrateError, Migrator},
     pool::PoolOptions,
-    sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous},
 };
 
-use super::{Database, Result, Store, session::Pool};
+use super::{Database, Result, Store, postgres, session::Pool, sqlite};
 
 static SQLITE_MIGRATIONS: Migrator = sqlx::migrate!("migrations/sqlite");
 static POSTGRES_MIGRATIONS: Migrator = sqlx::migrate!("migrations/postgres");
@@ -49,23 +47,24 @@ impl Store {
     }
 
     async fn connect(database: &Database, access: Access) -> Result<Self> {
-        let sqlite = SqliteConnectOptions::new().disable_statement_logging().row_buffer_size(1024);
         let (pool, lock) = match database {
             Database::Sqlite(path) => {
                 let lock = if access == Access::Collector { Some(Arc::new(create_and_lock(path)?)) } else { None };
-                let durable = sqlite.journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Full);
-                (Pool::Sqlite(pool_options().connect_with(durable.filename(path)).await?), lock)
+                if access == Access::Visitor {
+                    sqlite::check_not_emptied(path)?;
+                }
+                (Pool::Sqlite(pool_options().connect_with(sqlite::file_options(path)?).await?), lock)
             }
             Database::Memory => {
                 // memdb shares a database between connections by name, for as long as one is open.
-                let named = sqlite.vfs("memdb").filename(format!("/{}", Secret::generate().expose()));
+                let named = sqlite::options().vfs("memdb").filename(format!("/{}", Secret::generate().expose()));
                 (Pool::Sqlite(pool_options().connect_with(named.create_if_missing(true)).await?), None)
             }
             Database::Postgres(options) => {
-                let options = options.as_ref().clone().disable_statement_logging().application_name("gpucensus");
-                // A pool would retry, and then report only that it timed out.
-                let first = tokio::time::timeout(CONNECT_TIMEOUT, options.connect()).await;
-                first.context("it does not answer")?.map_err(cause_alone)?.close().await?;
+                let options = postgres::options(options);
+                tokio::time::timeout(CONNECT_TIMEOUT, postgres::check(&options))
+                    .await
+                    .context("it does not answer")??;
                 (Pool::Postgres(pool_options().connect_lazy_with(options)), None)
             }
         };
@@ -91,11 +90,11 @@ impl Store {
 
     async fn copy_before_migrating(&self, path: &Path, migrations: &Migrator) -> Result<()> {
         let mut session = self.session().await?;
-        let made = "SELECT count(*) FROM sqlite_master WHERE name = '_sqlx_migrations'";
+        let made = "SELECT count(*) AS n FROM sqlite_master WHERE name = '_sqlx_migrations'";
         if session.integer(made).await? == 0 {
             return Ok(());
         }
-        let version = session.integer("SELECT coalesce(max(version), 0) FROM _sqlx_migrations").await?;
+        let version = session.integer("SELECT coalesce(max(version), 0) AS n FROM _sqlx_migrations").await?;
         if version > 0 && migrations.iter().any(|migration| migration.version > version) {
             let copy = with_suffix(path, &format!(".schema-{version}"));
             session.copy_sqlite_to(&copy).await?;
@@ -106,7 +105,7 @@ impl Store {
 }
 
 /// sqlx's errors print their source and also return it, so a chain would say it twice.
-fn cause_alone(error: impl std::fmt::Display) -> anyhow::Error {
+pub(super) fn cause_alone(error: impl std::fmt::Display) -> anyhow::Error {
     anyhow::anyhow!("{error}")
 }
 

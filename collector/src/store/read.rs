@@ -1,27 +1,42 @@
 //! Rows into records: the fleet as it was at one position, or what changed between two.
 
-use std::{collections::hash_map::Entry, ops::Range, sync::Arc};
+use std::{ops::Range, sync::Arc};
 
 use anyhow::Context;
 use foldhash::{HashMap, HashSet};
-use gpucensus_model::{Gpu, GpuSpec, Labels, Node, PeerSet, System, faults};
+use gpucensus_model::{Gpu, GpuSpec, GpuState, Labels, Node, NodeStatus, PeerSet, System, Text, faults};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 
 use super::{
     Result, Session,
-    cell::Row,
+    cell::{Row, absent},
     tables::{self, Table},
 };
-use crate::records::{NodeId, Position, Registration, ReportMark, TokenRecord, Unread, Version};
+use crate::records::{NodeId, Position, Registration, ReportMark, Role, TokenRecord, Version};
 
 /// Nodes whose GPUs are fetched in one query.
 const NODES_AT_ONCE: usize = 500;
-const VERSIONS_PRUNED_AT_ONCE: usize = 50_000;
 
-/// What was committed after some position. From position 0, that is everything.
+/// The one row of the `ledger` table.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Head {
+    /// The last position committed.
+    pub position: Position,
+    /// Rises when rows are deleted or dated anew, which no [`Delta`] can show.
+    pub era: i64,
+    /// History before this position is gone.
+    pub pruned_before: Position,
+    /// See `ledger::time`.
+    pub sure_time: Position,
+}
+
+/// What was committed after some position. From position 0, that is everything but the archived nodes.
+#[derive(Default)]
 pub struct Delta {
     pub tokens: Vec<TokenRecord>,
+    /// Each entry's name and its JSON, which is absent if it was removed.
+    pub registers: Vec<(String, Option<String>)>,
     pub registrations: Vec<(NodeId, Registration)>,
     /// The newest of each node. Its name is empty, and so are its GPUs unless `gpus_at` is after that position.
     pub versions: Vec<(NodeId, Version)>,
@@ -29,69 +44,75 @@ pub struct Delta {
 }
 
 impl Session {
-    /// The last position committed.
-    pub async fn head(&mut self) -> Result<Position> {
-        self.integer("SELECT head FROM ledger").await
+    pub async fn head(&mut self) -> Result<Head> {
+        let head = |row: &Row| {
+            Ok(Head {
+                position: row.get("head")?,
+                era: row.get("era")?,
+                pruned_before: row.get("pruned_before")?,
+                sure_time: row.get("sure_time")?,
+            })
+        };
+        let rows = self.fetch("SELECT head, era, pruned_before, sure_time FROM ledger", Vec::new(), head).await?;
+        rows.into_iter().next().context("the ledger has lost its row")
     }
 
-    /// History before this position is gone.
     pub async fn pruned_before(&mut self) -> Result<Position> {
-        self.integer("SELECT pruned_before FROM ledger").await
+        Ok(self.head().await?.pruned_before)
     }
 
     /// The last position up to `position` at which a node changed; 0 if there is none.
     pub async fn last_version_at(&mut self, position: Position) -> Result<Position> {
-        let sql = "SELECT max(at) FROM node_versions WHERE at <= $1";
-        Ok(self.fetch(sql, vec![position.into()], Row::optional).await?.pop().flatten().unwrap_or(0))
-    }
-
-    /// `target`, or an earlier position if removing all before it would hold the ledger's lock for long.
-    pub async fn next_prune(&mut self, target: Position) -> Result<Position> {
-        let sql = format!(
-            "SELECT at FROM node_versions WHERE at > (SELECT pruned_before FROM ledger) AND at < $1
-             ORDER BY at LIMIT 1 OFFSET {VERSIONS_PRUNED_AT_ONCE}"
-        );
-        Ok(self.fetch(&sql, vec![target.into()], Row::next).await?.pop().unwrap_or(target))
+        let sql = "SELECT coalesce(max(at), 0) AS at FROM node_versions WHERE at <= $1";
+        Ok(self.fetch(sql, vec![position.into()], |row| row.get("at")).await?.pop().unwrap_or(0))
     }
 
     /// Call inside a transaction, so that the parts agree.
     pub async fn delta(&mut self, after: Position) -> Result<Delta> {
         let changed = |table: &Table| table.select("WHERE changed_at > $1");
-        let heartbeat = |row: &mut Row| Ok((NodeId(row.next()?), row.next::<i64>().and_then(|_| row.next())?));
+        let heartbeat = |row: &Row| Ok((NodeId(row.get("node_id")?), row.get("last_seen")?));
+        let entry = |row: &Row| Ok((row.get("name")?, row.optional("value")?));
+        let (registrations, versions) = if after == 0 {
+            self.nodes_where("archived IS NULL", Position::MAX).await?
+        } else {
+            let registrations = self.fetch(&changed(&tables::REGISTRATIONS), vec![after.into()], registration).await?;
+            (registrations, self.newest_versions(after..Position::MAX).await?)
+        };
         Ok(Delta {
             tokens: self.fetch(&changed(&tables::TOKENS), vec![after.into()], token).await?,
-            registrations: self.fetch(&changed(&tables::REGISTRATIONS), vec![after.into()], registration).await?,
-            versions: self.versions(after..Position::MAX).await?,
+            registers: self.fetch(&changed(&tables::REGISTERS), vec![after.into()], entry).await?,
+            registrations,
+            versions,
             heartbeats: self.fetch(&changed(&tables::HEARTBEATS), vec![after.into()], heartbeat).await?,
         })
     }
 
-    /// Every node as it was at `position`, under its present name.
-    pub async fn nodes_at(&mut self, position: Position) -> Result<Vec<(Node, Vec<Unread>)>> {
-        let versions = self.versions(0..position).await?;
-        let name = |row: &mut Row| Ok((NodeId(row.next()?), row.next()?));
-        let names = self.fetch("SELECT node_id, name FROM registrations", Vec::new(), name).await?;
-        let mut names = HashMap::from_iter(names);
-        let named = |(id, version): (NodeId, Version)| {
-            let name = names.remove(&id).context("a stored node has no registration")?;
-            Ok((Node { name, ..Arc::unwrap_or_clone(version.node) }, version.unread))
-        };
-        versions.into_iter().map(named).collect()
+    /// Every node as it was at `position`, under its present name. Those that were archived by then are left out.
+    pub async fn nodes_at(&mut self, position: Position) -> Result<Vec<Version>> {
+        Ok(named(self.nodes_where(&format!("archived IS NULL OR archived > {position}"), position).await?))
+    }
+
+    /// The registrations that meet `condition`, and each one's newest version up to `position`.
+    pub(super) async fn nodes_where(&mut self, condition: &str, position: Position) -> Result<Nodes> {
+        // One look-up for each node costs the same however long the history is.
+        let sql = format!(
+            "SELECT {}, (SELECT max(at) FROM node_versions v WHERE v.node_id = r.node_id AND at <= $1) AS newest
+             FROM registrations r WHERE {condition}",
+            tables::REGISTRATIONS.names()
+        );
+        let read = |row: &Row| Ok((registration(row)?, row.optional::<Position>("newest")?));
+        let (registrations, newest): (Vec<_>, Vec<_>) =
+            self.fetch(&sql, vec![position.into()], read).await?.into_iter().unzip();
+        let mut positions: Vec<_> = newest.into_iter().flatten().collect();
+        positions.sort_unstable();
+        Ok((registrations, self.versions_at(&positions, 0).await?))
     }
 
     /// Each node's newest version after `range.start`, up to and including `range.end`.
-    async fn versions(&mut self, range: Range<Position>) -> Result<Vec<(NodeId, Version)>> {
-        // From the start, one look-up for each node costs the same however long the history is.
-        let newest = if range.start == 0 {
-            "SELECT (SELECT max(at) FROM node_versions v WHERE v.node_id = r.node_id AND at > $1 AND at <= $2)
-             FROM registrations r"
-        } else {
-            "SELECT max(at) FROM (SELECT node_id + 0 AS node, at FROM node_versions WHERE at > $1 AND at <= $2) recent
-             GROUP BY node"
-        };
-        let positions = self.fetch(newest, vec![range.start.into(), range.end.into()], Row::optional::<i64>).await?;
-        let mut positions: Vec<_> = positions.into_iter().flatten().collect();
-        positions.sort_unstable();
+    async fn newest_versions(&mut self, range: Range<Position>) -> Result<Vec<(NodeId, Version)>> {
+        let sql = "SELECT max(at) AS at FROM (SELECT node_id + 0 AS node, at FROM node_versions WHERE at > $1 AND at <= $2) recent
+                   GROUP BY node ORDER BY 1";
+        let positions = self.fetch(sql, vec![range.start.into(), range.end.into()], |row| row.get("at")).await?;
         self.versions_at(&positions, range.start).await
     }
 
@@ -111,7 +132,7 @@ impl Session {
             let mut sets = self.gpu_sets(sets, &mut shared.specs).await?;
             for (id, system_id, mut version) in rows {
                 let node = Arc::make_mut(&mut version.node);
-                node.system = Arc::clone(shared.systems.get(&system_id).context("a stored node has no system")?);
+                node.system = Arc::clone(shared.systems.get(&system_id).ok_or_else(|| absent("system_id", system_id))?);
                 let mut gpus = sets.remove(&version.gpus_at).unwrap_or_default();
                 // An older release may have written them.
                 faults::settle(&mut gpus, &node.problems);
@@ -136,7 +157,7 @@ impl Session {
         let rows = self.fetch(&sql, Vec::new(), |row| gpu(row, &placeholder)).await?;
         self.load_shared(&tables::GPU_SPECS, specs, rows.iter().map(|row| row.1).collect()).await?;
         for (at, spec_id, gpu) in rows {
-            let spec = Arc::clone(specs.get(&spec_id).context("a stored GPU has no spec")?);
+            let spec = Arc::clone(specs.get(&spec_id).ok_or_else(|| absent("spec_id", spec_id))?);
             sets.entry(at).or_default().push(Gpu { spec, ..gpu });
         }
         Ok(sets)
@@ -151,10 +172,24 @@ impl Session {
         ids.retain(|id| !loaded.contains_key(id));
         if !ids.is_empty() {
             let sql = format!("SELECT id, properties FROM {} {}", table.name, among("id", ids));
-            loaded.extend(self.fetch(&sql, Vec::new(), |row| Ok((row.next()?, Arc::new(row.json()?)))).await?);
+            loaded.extend(
+                self.fetch(&sql, Vec::new(), |row| Ok((row.get("id")?, Arc::new(row.json("properties")?)))).await?,
+            );
         }
         Ok(())
     }
+}
+
+pub(super) type Nodes = (Vec<(NodeId, Registration)>, Vec<(NodeId, Version)>);
+
+/// The versions, each with its node's name filled in.
+pub(super) fn named((registrations, versions): Nodes) -> Vec<Version> {
+    let mut names: HashMap<NodeId, Text> = registrations.into_iter().map(|(id, it)| (id, it.name)).collect();
+    let name = |(id, mut version): (NodeId, Version)| {
+        Arc::make_mut(&mut version.node).name = names.remove(&id)?;
+        Some(version)
+    };
+    versions.into_iter().filter_map(name).collect()
 }
 
 /// One copy of each value within one load.
@@ -167,78 +202,99 @@ struct Shared {
 }
 
 pub(super) fn among(column: &str, numbers: impl IntoIterator<Item = i64>) -> String {
-    format!("WHERE {column} IN ({})", numbers.into_iter().map(|it| it.to_string()).collect::<Vec<_>>().join(","))
+    format!("WHERE {}", is_among(column, numbers))
 }
 
-fn token(row: &mut Row) -> Result<TokenRecord> {
-    let (name, _changed_at): (_, i64) = (row.next()?, row.next()?);
+pub(super) fn is_among(column: &str, numbers: impl IntoIterator<Item = i64>) -> String {
+    format!("{column} IN ({})", numbers.into_iter().map(|it| it.to_string()).collect::<Vec<_>>().join(","))
+}
+
+fn token(row: &Row) -> Result<TokenRecord> {
     Ok(TokenRecord {
-        name,
-        role: row.required()?,
-        secret: row.required()?,
-        created: row.next()?,
-        expires: row.optional()?,
-        uses: row.next()?,
-        max_uses: row.optional()?,
-        labels: row.json()?,
-        ephemeral: row.next()?,
-        revoked: row.next()?,
+        name: row.get("name")?,
+        role: Role::from_stored(row.word("role")?),
+        secret: row.required("secret_hash")?,
+        created: row.get("created")?,
+        expires: row.optional("expires")?,
+        uses: row.get("uses")?,
+        max_uses: row.optional("max_uses")?,
+        labels: row.json("labels")?,
+        ephemeral: row.get("ephemeral")?,
+        revoked: row.get("revoked")?,
     })
 }
 
-fn registration(row: &mut Row) -> Result<(NodeId, Registration)> {
-    let (id, _changed_at): (_, i64) = (NodeId(row.next()?), row.next()?);
+fn registration(row: &Row) -> Result<(NodeId, Registration)> {
     let registration = Registration {
-        name: row.next()?,
-        secret: row.parsed()?,
-        enrolled: row.optional()?,
-        machine_id: row.optional()?,
-        token_labels: row.json()?,
-        operator_labels: row.json()?,
-        ephemeral: row.next()?,
-        contested: row.optional()?,
+        name: row.get("name")?,
+        secret: row.parsed("secret_hash")?,
+        enrolled: row.optional("enrolled")?,
+        machine_id: row.optional("machine_id")?,
+        token_labels: row.json("token_labels")?,
+        operator_labels: row.json("operator_labels")?,
+        ephemeral: row.get("ephemeral")?,
+        contested: row.optional("contested")?,
+        dumped: row.optional("dumped")?,
+        archived: row.optional("archived")?,
     };
-    Ok((id, registration))
+    Ok((NodeId(row.get("node_id")?), registration))
 }
 
 /// With its system's id.
-fn version(row: &mut Row, known_labels: &mut HashMap<String, Arc<Labels>>) -> Result<(NodeId, i64, Version)> {
-    let mut labels_of = |json: String| -> Result<Arc<Labels>> {
-        Ok(match known_labels.entry(json) {
-            Entry::Occupied(known) => Arc::clone(known.get()),
-            Entry::Vacant(new) => {
-                let labels = serde_json::from_str(new.key())?;
-                Arc::clone(new.insert(labels))
-            }
-        })
+fn version(row: &Row, known_labels: &mut HashMap<String, Arc<Labels>>) -> Result<(NodeId, i64, Version)> {
+    let mut labels_in = |column| -> Result<Option<Arc<Labels>>> {
+        let Some(json) = row.text(column)? else { return Ok(None) };
+        if !known_labels.contains_key(json) {
+            known_labels.insert(json.to_owned(), row.json(column)?);
+        }
+        Ok(known_labels.get(json).cloned())
     };
-    let (_at, id): (i64, _) = (row.next()?, NodeId(row.next()?));
-    let (status, last_seen, system_id, gpus_at) = (row.required()?, row.optional()?, row.next()?, row.next()?);
-    let labels = labels_of(row.next()?)?;
-    let reported_labels = row.optional()?.map_or_else(|| Ok(Arc::clone(&labels)), labels_of)?;
-    let node = Arc::new(Node { status, last_seen, labels, problems: row.json()?, ..Node::default() });
-    let unread = row.json()?;
-    let report = ReportMark { run: row.next()?, number: row.next()?, digest: row.next()? };
-    Ok((id, system_id, Version { node, gpus_at, reported_labels, unread, report }))
+    let labels = labels_in("labels")?.unwrap_or_default();
+    let reported_labels = labels_in("reported_labels")?.unwrap_or_else(|| Arc::clone(&labels));
+    let node = Node {
+        status: NodeStatus::from_stored(row.word("status")?),
+        last_seen: row.optional::<Timestamp>("last_seen")?.into(),
+        labels,
+        problems: row.json("problems")?,
+        ..Node::default()
+    };
+    let version = Version {
+        at: row.get("at")?,
+        node: Arc::new(node),
+        gpus_at: row.get("gpus_at")?,
+        reported_labels,
+        unread: row.json("unread")?,
+        report: ReportMark {
+            run: row.get("report_run")?,
+            number: row.get("report_number")?,
+            digest: row.get("report_digest")?,
+        },
+    };
+    Ok((NodeId(row.get("node_id")?), row.get("system_id")?, version))
 }
 
 /// With its set's position and its spec's id.
-fn gpu(row: &mut Row, placeholder: &Arc<GpuSpec>) -> Result<(Position, i64, Gpu)> {
-    let (at, _position, _node_id, spec_id): (_, i64, i64, _) = (row.next()?, row.next()?, row.next()?, row.next()?);
-    let mut gpu = Gpu {
-        state: row.required()?,
-        index: row.optional()?,
-        uuid: row.parsed()?,
-        serial: row.optional()?,
-        pci: row.parsed()?,
-        minor: row.optional()?,
-        numa_node: row.optional()?,
-        peers: row.optional()?.map(PeerSet),
-        duplicate: row.next()?,
-        card_attributes: row.json::<Vec<_>>()?.into_iter().collect(),
-        mig_devices: row.json()?,
+fn gpu(row: &Row, placeholder: &Arc<GpuSpec>) -> Result<(Position, i64, Gpu)> {
+    // `verdict` tells apart what `state` calls unusable.
+    let state = match (GpuState::from_stored(row.word("state")?), row.text("verdict")?) {
+        (GpuState::Ok | GpuState::Unusable, Some(verdict)) if verdict != GpuState::Ok.name() => {
+            GpuState::from_stored(verdict)
+        }
+        (state, _) => state,
+    };
+    let gpu = Gpu {
+        state,
+        index: row.optional("gpu_index")?,
+        uuid: row.parsed("uuid")?,
+        serial: row.optional("serial")?,
+        pci: row.parsed("pci")?,
+        minor: row.optional("minor")?,
+        numa_node: row.optional("numa_node")?,
+        peers: row.optional("peers")?.map(PeerSet),
+        duplicate: row.get("duplicate")?,
+        card_attributes: row.json::<Vec<_>>("card_attributes")?.into_iter().collect(),
+        mig_devices: row.json("mig_devices")?,
         spec: Arc::clone(placeholder),
     };
-    gpu.state = row.parsed()?.unwrap_or(gpu.state);
-    Ok((at, spec_id, gpu))
+    Ok((row.get("at")?, row.get("spec_id")?, gpu))
 }

@@ -13,6 +13,8 @@ use super::{
 /// Rows in one SQLite statement. Few sizes, since each is prepared and kept.
 const SQLITE_ROWS_AT_ONCE: [usize; 3] = [128, 16, 1];
 
+const VALUES_AT_ONCE: usize = 500;
+
 #[derive(Clone)]
 pub enum Pool {
     Sqlite(sqlx::Pool<Sqlite>),
@@ -103,8 +105,9 @@ impl Session {
         self.run("COMMIT").await
     }
 
-    async fn run(&mut self, script: &'static str) -> Result<()> {
-        on_either!(self, |connection, _| raw_sql(script).execute(connection).await.map(drop))?;
+    /// `script` is the store's own text.
+    pub(super) async fn run(&mut self, script: &str) -> Result<()> {
+        on_either!(self, |connection, _| raw_sql(AssertSqlSafe(script)).execute(connection).await.map(drop))?;
         Ok(())
     }
 
@@ -118,7 +121,7 @@ impl Session {
         &mut self,
         sql: &str,
         parameters: Vec<Cell>,
-        mut read: impl FnMut(&mut Row) -> Result<T>,
+        mut read: impl FnMut(&Row) -> Result<T>,
     ) -> Result<Vec<T>> {
         // PostgreSQL would settle on one plan for a kept statement, but ranges here match nothing or everything.
         let keep = parameters.is_empty() && !sql.contains(" IN (");
@@ -126,14 +129,31 @@ impl Session {
         on_either!(self, |connection, source| {
             let mut rows = bound!(sql, parameters).persistent(keep).fetch(connection);
             while let Some(row) = rows.try_next().await? {
-                all.push(read(&mut Row::new(source(row)))?);
+                all.push(read(&Row(source(row)))?);
             }
         });
         Ok(all)
     }
 
+    /// Runs `sql` for a part of `values` at a time, with `{}` in it standing for their list.
+    pub(super) async fn fetch_among<T>(
+        &mut self,
+        sql: &str,
+        values: &[impl ToString + Sync],
+        mut read: impl FnMut(&Row) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let mut all = Vec::new();
+        for values in values.chunks(VALUES_AT_ONCE) {
+            let marks: Vec<_> = (1..=values.len()).map(|number| format!("${number}")).collect();
+            let cells = values.iter().map(|value| value.to_string().into()).collect();
+            all.extend(self.fetch(&sql.replace("{}", &marks.join(",")), cells, &mut read).await?);
+        }
+        Ok(all)
+    }
+
+    /// The column `n` of the one row.
     pub(super) async fn integer(&mut self, sql: &str) -> Result<i64> {
-        self.fetch(sql, Vec::new(), |row| row.next()).await?.pop().context("a table has lost its row")
+        self.fetch(sql, Vec::new(), |row| row.get("n")).await?.pop().context("a table has lost its row")
     }
 
     /// Inserts rows, given one after the other, in the fastest way that each database has.

@@ -2,12 +2,12 @@
 
 use anyhow::Context;
 
-use super::{Result, Store, cell::Row, tables};
+use super::{Result, Store, tables};
 
 impl Store {
     pub async fn read_setting(&self, name: &str) -> Result<Option<String>> {
         let sql = "SELECT value FROM settings WHERE name = $1";
-        Ok(self.session().await?.fetch(sql, vec![name.into()], Row::next).await?.pop())
+        Ok(self.session().await?.fetch(sql, vec![name.into()], |row| row.get("value")).await?.pop())
     }
 
     /// Its value, which becomes `first` if it has none yet. Collectors that start together get the same one.

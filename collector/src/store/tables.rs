@@ -1,4 +1,4 @@
-//! The tables' columns, in the order in which `write` gives them and `read` takes them. `migrations/` describes them.
+//! The tables' columns, in the order in which `write` gives them. `migrations/` describes them.
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Type {
@@ -21,7 +21,7 @@ pub struct Table {
 }
 
 impl Table {
-    fn names(&self) -> String {
+    pub fn names(&self) -> String {
         self.columns.iter().map(|column| column.0).collect::<Vec<_>>().join(", ")
     }
 
@@ -64,8 +64,9 @@ tables! {
     )
     REGISTRATIONS registrations Replace (
         node_id Integer, changed_at Integer, name Text, secret_hash Text, enrolled Integer, machine_id Text,
-        token_labels Text, operator_labels Text, ephemeral Integer, contested Integer
+        token_labels Text, operator_labels Text, ephemeral Integer, contested Integer, dumped Integer, archived Integer
     )
+    REGISTERS registers Replace (name Text, changed_at Integer, value Text)
     HEARTBEATS heartbeats Replace (node_id Integer, changed_at Integer, last_seen Integer)
     SYSTEMS systems Keep (id Integer, driver Text, cuda Text, kernel Text, os Text, cpu_arch Text, properties Text)
     GPU_SPECS gpu_specs Keep (
@@ -85,6 +86,6 @@ tables! {
     CARDS cards Keep (at Integer, uuid Text, node_id Integer, serial Text)
     HISTORY history Impossible (
         at Integer, kind Text, node_id Integer, uuid Text, pci Text, field Text, value_before Text, value_after Text,
-        actor Text
+        actor Text, event Text
     )
 }

@@ -3,12 +3,12 @@
 use std::{hash::Hash, sync::Arc};
 
 use foldhash::HashMap;
-use gpucensus_model::{Change, Gpu, GpuSpec, GpuState, Labels, Node, System, memory};
+use gpucensus_model::{Change, ChangeKind, Gpu, GpuSpec, GpuState, Labels, Node, System, memory};
 use gpucensus_proto::token::Sha256;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Result, Session, cell::Cell, tables};
+use super::{Erasure, Head, Result, Session, cell::Cell, tables};
 use crate::records::{NodeId, Position, Registration, TokenRecord, Version};
 
 /// The one copy of each value that many nodes share, in memory and in the database.
@@ -37,6 +37,11 @@ impl SharedValues {
 
     pub fn share_labels(&mut self, labels: &mut Arc<Labels>) {
         self.labels.share(labels);
+    }
+
+    /// Another commit may have removed their rows, so each is written again when it is next used.
+    pub fn forget_rows(&mut self) {
+        self.systems.0.values_mut().chain(self.specs.0.values_mut()).for_each(|id| *id = None);
     }
 
     /// Forgets what no node uses, so that memory follows the present fleet and not its history.
@@ -94,7 +99,11 @@ pub struct Writes {
     gpu_versions: Vec<Cell>,
     cards: Vec<Cell>,
     history: Vec<Cell>,
-    prune_before: Option<Position>,
+    registers: Vec<Cell>,
+    /// The old and the new name, as JSON.
+    renames: Vec<[String; 2]>,
+    archived: Vec<NodeId>,
+    pub erasure: Erasure,
 }
 
 impl Writes {
@@ -118,6 +127,7 @@ impl Writes {
     }
 
     pub fn registration(&mut self, at: Position, id: NodeId, it: &Registration) {
+        self.archived.extend(it.archived.map(|_| id));
         push_row!(
             self.registrations,
             [
@@ -131,6 +141,8 @@ impl Writes {
                 Cell::json(Some(&it.operator_labels)),
                 it.ephemeral,
                 it.contested,
+                it.dumped,
+                it.archived,
             ]
         );
     }
@@ -162,8 +174,8 @@ impl Writes {
             [
                 at,
                 id.0,
-                <&str>::from(node.status),
-                node.last_seen,
+                node.status.name(),
+                node.last_seen.get(),
                 system_id,
                 version.gpus_at,
                 Cell::json(Some(&node.labels)),
@@ -213,7 +225,12 @@ impl Writes {
                         position,
                         id.0,
                         spec_id,
-                        <&str>::from(if gpu.state == GpuState::Faulty { GpuState::Unusable } else { gpu.state }),
+                        if matches!(gpu.state, GpuState::Faulty | GpuState::Other(_)) {
+                            GpuState::Unusable
+                        } else {
+                            gpu.state
+                        }
+                        .name(),
                         gpu.index,
                         gpu.uuid.map(|uuid| uuid.encode(&mut [0; 40]).to_owned()),
                         gpu.serial.clone(),
@@ -224,7 +241,7 @@ impl Writes {
                         gpu.duplicate,
                         unless_empty(&gpu.card_attributes.iter().collect::<Vec<_>>()),
                         unless_empty(&gpu.mig_devices),
-                        <&str>::from(gpu.state),
+                        gpu.state.name(),
                     ]
                 );
             }
@@ -246,7 +263,7 @@ impl Writes {
             self.history,
             [
                 at,
-                <&str>::from(it.kind),
+                if is_of_schema_1(it.kind) { it.kind } else { ChangeKind::FieldChanged }.name(),
                 node.map(|id| id.0),
                 Cell::shown(it.uuid),
                 Cell::shown(it.pci),
@@ -254,27 +271,35 @@ impl Writes {
                 json(&it.before),
                 json(&it.after),
                 it.actor,
+                Cell::shown(Some(it.kind).filter(|&kind| !is_of_schema_1(kind))),
             ]
         );
     }
 
-    /// Removes the history before `position`, but not the state that each node had then.
-    pub fn prune(&mut self, position: Position) {
-        self.prune_before = Some(position);
+    pub fn register(&mut self, at: Position, name: &str, json: Option<String>) {
+        push_row!(self.registers, [name, at, json]);
     }
+
+    /// Moves name their nodes in text.
+    pub fn rename(&mut self, old: &str, new: &str) {
+        self.renames.push([old, new].map(|name| serde_json::Value::from(name).to_string()));
+    }
+}
+
+/// A collector of schema 1 fails on any other kind.
+fn is_of_schema_1(kind: ChangeKind) -> bool {
+    kind <= ChangeKind::TokenRevoked
 }
 
 fn unless_empty<T: Serialize>(items: &[T]) -> Cell {
     Cell::json(Some(&items).filter(|items| !items.is_empty()))
 }
 
-const PRUNE: [&str; 4] = [
-    "DELETE FROM history WHERE at < $1",
-    "DELETE FROM node_versions WHERE at < $1
-        AND at < (SELECT max(at) FROM node_versions n WHERE n.node_id = node_versions.node_id AND n.at <= $1)",
-    "DELETE FROM gpu_versions WHERE at < $1
-        AND at < (SELECT gpus_at FROM node_versions n WHERE n.node_id = gpu_versions.node_id ORDER BY n.at LIMIT 1)",
-    "UPDATE ledger SET pruned_before = $1 WHERE pruned_before < $1",
+/// Before the registration itself is renamed.
+const RENAME: [&str; 2] = [
+    "UPDATE history SET value_before = $2 WHERE kind = 'gpu_moved' AND value_before = $1",
+    r#"UPDATE history SET value_after = $2 WHERE kind = 'gpu_moved'
+       AND node_id = (SELECT max(node_id) FROM registrations WHERE name = replace($1, '"', ''))"#,
 ];
 
 impl Session {
@@ -286,10 +311,17 @@ impl Session {
         self.commit().await
     }
 
-    /// Call between `begin_writing` and `commit`. `head` is the last position that `writes` use.
-    pub async fn write(&mut self, writes: Writes, head: Position) -> Result<()> {
+    /// Call between `begin_writing` and `commit`. `head` is the ledger's row after them.
+    pub async fn write(&mut self, writes: Writes, head: Head) -> Result<()> {
+        // First, since this commit's own moves have the new names, and may name another node by the old one.
+        for [old, new] in writes.renames {
+            for sql in RENAME {
+                self.execute(sql, vec![old.as_str().into(), new.as_str().into()]).await?;
+            }
+        }
         for (table, cells) in [
             (&tables::TOKENS, writes.tokens),
+            (&tables::REGISTERS, writes.registers),
             (&tables::REGISTRATIONS, writes.registrations),
             (&tables::HEARTBEATS, writes.heartbeats),
             (&tables::SYSTEMS, writes.systems),
@@ -301,11 +333,17 @@ impl Session {
         ] {
             self.insert(table, cells).await?;
         }
-        if let Some(position) = writes.prune_before {
-            for sql in PRUNE {
-                self.execute(sql, vec![position.into()]).await?;
-            }
+        if !writes.archived.is_empty() {
+            // Their last versions say when they were last seen.
+            let theirs = super::read::among("node_id", writes.archived.iter().map(|id| id.0));
+            self.run(&format!("DELETE FROM heartbeats {theirs}")).await?;
         }
-        self.execute("UPDATE ledger SET head = $1", vec![head.into()]).await
+        self.erase(writes.erasure).await?;
+        self.write_head(head).await
+    }
+
+    pub(super) async fn write_head(&mut self, head: Head) -> Result<()> {
+        let cells = [head.position, head.era, head.pruned_before, head.sure_time].map(Cell::from);
+        self.execute("UPDATE ledger SET head = $1, era = $2, pruned_before = $3, sure_time = $4", cells.into()).await
     }
 }

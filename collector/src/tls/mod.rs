@@ -33,10 +33,10 @@ pub struct KeyFiles {
     pub key: PathBuf,
 }
 
-/// With none of these, a loopback listener speaks plain text, and any other speaks TLS under the collector's own CA.
+/// With none of these, a listener speaks TLS under the collector's own CA, and one on loopback plain text too.
 #[derive(Debug, Clone, Default)]
 pub struct TlsConfig {
-    /// TLS on loopback too.
+    /// No plain text on loopback either.
     pub always: bool,
     /// No TLS on any listener, for use behind a proxy.
     pub plain_text: bool,
@@ -51,8 +51,8 @@ pub struct TlsConfig {
 }
 
 impl TlsConfig {
-    pub(crate) fn is_on(&self, loopback: bool) -> bool {
-        !self.plain_text && (!loopback || self.always || self.certificate.is_some() || self.own_ca.is_some())
+    pub(crate) fn takes_plain_text(&self, loopback: bool) -> bool {
+        self.plain_text || (loopback && !self.always && self.certificate.is_none() && self.own_ca.is_none())
     }
 }
 

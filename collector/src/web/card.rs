@@ -93,7 +93,7 @@ fn properties(visit: &Visit, node: &Node, gpu: &Gpu, departed: bool) -> Markup {
         (node::standing(node))
         section.panel {
             header {
-                h2 { (parts::label(&(&gpu.spec.model).into(), Kind::Text)) " " (parts::badge(if departed { "departed" } else { gpu.state.into() })) }
+                h2 { (parts::label(&(&gpu.spec.model).into(), Kind::Text)) " " (parts::badge(if departed { "departed" } else { gpu.state.name() })) }
                 span { (if departed { "last in " } else { "in " }) a href=(visit.node(&node.name)) { (node.name) } }
             }
             (parts::properties(&of_gpu, row))

@@ -104,8 +104,14 @@ impl Attempt {
     }
 }
 
-pub async fn log_out(uri: Uri, headers: HeaderMap) -> impl IntoResponse {
-    (cookie(&uri, &headers, "", 0), Redirect::to(PATH))
+/// If the session cannot be ended, the cookie stays, so that the user can try again.
+pub async fn log_out(State(service): State<Arc<Service>>, uri: Uri, headers: HeaderMap) -> Response {
+    if let Some(session) = access::session(&uri, &headers)
+        && let Err(error) = service.end_session(session).await
+    {
+        return turn_away(error.into(), &uri, &headers);
+    }
+    (cookie(&uri, &headers, "", 0), Redirect::to(PATH)).into_response()
 }
 
 /// Lax, so that a link in a ticket or a dashboard opens its page: no request with a cookie changes anything.

@@ -53,8 +53,8 @@ pub fn standing(node: &Node) -> Markup {
     html! {
         @if node.status != NodeStatus::Online {
             p.standing {
-                (parts::badge(node.status.into())) " This is " (node.name) " as it was last seen"
-                @if let Some(time) = node.last_seen { ", at " (parts::time(time)) } "."
+                (parts::badge(node.status.name())) " This is " (node.name) " as it was last seen"
+                @if let Some(time) = node.last_seen.get() { ", at " (parts::time(time)) } "."
             }
         }
     }

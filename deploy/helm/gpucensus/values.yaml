@@ -45,6 +45,8 @@ agent:
   driverRoot: /
   # The folder of the host that keeps the node's secret.
   stateDir: /var/lib/gpucensus-agent
+  # For autoscaled nodes: each retires after an hour offline, and a new machine may reuse its name at once.
+  ephemeral: false
   nfd:
     # Write labels for Node Feature Discovery.
     enabled: false

@@ -79,7 +79,11 @@ fn read_file(path: &Path, naming: Naming<'_>) -> Found {
 
 /// `name` is what the file's path suggests.
 pub(super) fn read_content(file: Arc<str>, name: Option<Text>, content: &[u8], naming: Naming<'_>) -> Found {
-    let text = input::text(content);
+    // Colour codes around a value, as a terminal's log has them, must not make it unknown.
+    let mut text = input::text(content);
+    if text.contains("\x1b[") {
+        text = anstream::adapter::strip_str(&text).to_string().into();
+    }
     let mut found = Found::default();
     match paste::hosts(&text) {
         Ok(hosts) => hosts.iter().for_each(|host| found.append(sections::read(host))),

@@ -2,18 +2,31 @@
 
 use std::collections::HashMap;
 
-use gpucensus_model::{Gpu, GpuState, ProblemCode, Report, System, limits, natural};
+use gpucensus_model::{Gpu, GpuState, ProblemCode, Report, limits, natural};
 
 use super::{Dump, Found, Reading, Remark, Tool};
 
 /// More runs than anyone saves of one node. Each is compared with all before it.
 const MAX_DUMPS_OF_A_NODE: usize = 100;
 
+/// Dumps that are taken within this time of each other show one state of their node.
+const ONE_SITTING: jiff::SignedDuration = jiff::SignedDuration::from_hours(24);
+
 pub fn into_reports(found: Found) -> Reading {
-    let mut reading = Reading { reports: Vec::new(), errors: found.errors, warnings: found.warnings };
+    let mut reading = Reading {
+        reports: Vec::new(),
+        errors: found.errors,
+        warnings: found.warnings,
+        ignored_columns: found.ignored_columns,
+    };
     let mut dumps = found.dumps;
-    dumps.sort_by(|a, b| natural::compare(&a.report.node, &b.report.node).then(a.tool.cmp(&b.tool)));
+    dumps.sort_by(|a, b| {
+        natural::compare(&a.report.node, &b.report.node)
+            .then(a.tool.cmp(&b.tool))
+            .then(b.report.taken.cmp(&a.report.taken))
+    });
     for of_node in dumps.chunk_by_mut(|a, b| a.report.node == b.report.node) {
+        let of_node = without_outdated(of_node, &mut reading.warnings);
         match merge(of_node, &mut reading.warnings) {
             Ok(mut report) => {
                 report.settle();
@@ -23,6 +36,23 @@ pub fn into_reports(found: Found) -> Reading {
         }
     }
     reading
+}
+
+/// Leaves out the dumps that a much newer, whole one of the same cards has outdated.
+fn without_outdated<'a>(dumps: &'a mut [Dump], warnings: &mut Vec<Remark>) -> &'a mut [Dump] {
+    let whole = dumps.iter().filter(|dump| !dump.report.partial && dump.report.taken.is_some());
+    let Some(newest) = whole.max_by_key(|dump| dump.report.taken).filter(|_| dumps.len() > 1).cloned() else {
+        return dumps;
+    };
+    let is_outdated = |dump: &Dump| {
+        let age = newest.report.taken.zip(dump.report.taken).map(|(newest, taken)| newest.duration_since(taken));
+        age.is_some_and(|age| age > ONE_SITTING) && may_be_one_node(&newest, dump)
+    };
+    dumps.sort_by_key(is_outdated);
+    let (current, outdated) = dumps.split_at_mut(dumps.partition_point(|dump| !is_outdated(dump)));
+    warnings
+        .extend(outdated.iter().map(|dump| dump.remark(format!("it is left out, because {} is newer", newest.file))));
+    current
 }
 
 /// `dumps` are one node's, the most trusted first.
@@ -60,7 +90,8 @@ fn merge(dumps: &mut [Dump], warnings: &mut Vec<Remark>) -> Result<Report, Remar
     let mut report = Report { node: first.report.node.clone(), ..std::mem::take(&mut first.report) };
     first.report.node.clone_from(&report.node);
     for dump in others {
-        fill_system(&mut report.system, &dump.report.system);
+        report.system.fill_from(&dump.report.system);
+        report.taken = report.taken.max(dump.report.taken);
         if !join_gpus(&mut report.gpus, dump) {
             warnings.push(dump.remark(format!(
                 "its GPUs are left out, because no UUID or PCI address ties them to those in {}",
@@ -140,13 +171,6 @@ fn join_gpus(gpus: &mut Vec<Gpu>, dump: &Dump) -> bool {
         }
     }
     true
-}
-
-fn fill_system(system: &mut System, other: &System) {
-    system.driver = system.driver.or(other.driver);
-    system.cuda = system.cuda.or(other.cuda);
-    system.toolkits = system.toolkits.take().or_else(|| other.toolkits.clone());
-    system.simulated |= other.simulated;
 }
 
 /// What follows from all of a node's dumps together.

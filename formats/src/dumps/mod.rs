@@ -12,7 +12,7 @@ mod probe;
 mod sections;
 mod smi;
 
-use std::{fmt, sync::Arc};
+use std::{collections::BTreeSet, fmt, sync::Arc};
 
 use gpucensus_model::{Problem, ProblemCode, Report, Text};
 
@@ -42,6 +42,8 @@ pub struct Reading {
     pub errors: Vec<Remark>,
     /// What was read, but not whole.
     pub warnings: Vec<Remark>,
+    /// Of tables, as their headers name them.
+    pub ignored_columns: BTreeSet<String>,
 }
 
 impl Reading {
@@ -155,6 +157,7 @@ struct Found {
     dumps: Vec<Dump>,
     errors: Vec<Remark>,
     warnings: Vec<Remark>,
+    ignored_columns: BTreeSet<String>,
 }
 
 impl Found {
@@ -169,6 +172,7 @@ impl Found {
         self.dumps.extend(other.dumps);
         self.errors.extend(other.errors);
         self.warnings.extend(other.warnings);
+        self.ignored_columns.extend(other.ignored_columns);
     }
 
     fn remarks(&mut self) -> impl Iterator<Item = &mut Remark> {

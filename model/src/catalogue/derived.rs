@@ -64,7 +64,7 @@ pub fn gpu_count(node: &Node) -> Option<usize> {
 
 /// In whole seconds, as it is shown, so that times that look equal are equal.
 pub fn last_seen(node: &Node) -> Value<'_> {
-    node.last_seen.and_then(|time| jiff::Timestamp::from_second(time.as_second()).ok()).into()
+    node.last_seen.get().and_then(|time| jiff::Timestamp::from_second(time.as_second()).ok()).into()
 }
 
 pub fn problem_codes(node: &Node) -> Value<'_> {

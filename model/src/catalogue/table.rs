@@ -123,8 +123,8 @@ pub static FIELDS: &[Definition] = {
         spec("ecc", Bool, "ECC is on", |s| s.ecc.into()).core().tracked().peers_agree(),
         spec("mig", Bool, "MIG mode is on", |s| s.mig.into()).core().tracked(),
         spec("integrated", Bool, "The memory is shared with the host", |s| s.integrated.into()).core(),
-        card("state", Text, "Whether the GPU should get jobs", |g| <&str>::from(g.state).into()).scope(Scope::State).choices(GpuState::VARIANTS).core().tracked(),
-        node("node_status", Text, "Whether the node reports", |n| <&str>::from(n.status).into()).scope(Scope::Liveness).choices(NodeStatus::VARIANTS).core(),
+        card("state", Text, "Whether the GPU should get jobs", |g| g.state.name().into()).scope(Scope::State).choices(GpuState::VARIANTS).core().tracked(),
+        node("node_status", Text, "Whether the node reports", |n| n.status.name().into()).scope(Scope::Liveness).choices(NodeStatus::VARIANTS).core(),
         node("last_seen", Time, "When the node was last heard from, or imported", derived::last_seen).scope(Scope::Liveness).core(),
 
         spec("fp16", Bool, "Half-precision arithmetic in hardware", |s| derived::has(s, Arithmetic::Fp16).into()),

@@ -186,6 +186,12 @@ pub static FAULTS: &[Fault] = &[
     fault("probe_paused", Unobserved, Info)
         .cause("probing is paused")
         .remedy("Run `gpucensus-agent resume` when the maintenance is over: until then the node's data ages."),
+    fault("probe_stale", Effect::None, Warning)
+        .cause("the agent is alive, but its last full look is old")
+        .remedy("Run `gpucensus-agent doctor` on the node. If probing is paused, resume it."),
+    fault("toolkits_hung", Effect::None, Warning)
+        .cause("a folder of CUDA toolkits does not answer")
+        .remedy("Check the node's network file systems."),
     fault("no_gpu", Effect::None, Info)
         .cause("there is no GPU")
         .remedy("If the node should have GPUs, look for them with lspci."),
@@ -200,7 +206,7 @@ pub(super) static NEWER_PROBLEM: &Fault = &FAULTS[0];
 pub(super) fn for_unexplained(state: GpuState) -> Option<&'static Fault> {
     let code = match state {
         GpuState::Ok => return None,
-        Faulty => "gpu_faulty",
+        Faulty | GpuState::Other(_) => "gpu_faulty",
         Unusable => "gpu_unusable",
         Lost => "gpu_lost",
         Missing => "gpu_missing",

@@ -112,7 +112,7 @@ impl Filter {
 
     /// Whether it compares `node_status` with `retired`. If not, retired nodes stay out of answers.
     pub fn asks_for_retired(&self) -> bool {
-        let retired = Value::from(<&str>::from(NodeStatus::Retired));
+        let retired = Value::from(NodeStatus::Retired.name());
         let mut predicates = self.predicates().into_iter();
         predicates.any(|test| *test.field() == fields::NODE_STATUS && test.judge(&retired) == Some(true))
     }

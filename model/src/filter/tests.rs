@@ -35,7 +35,7 @@ fn node() -> Node {
     };
     Node {
         name: "gpu070".into(),
-        last_seen: "2027-01-05T12:00:00.5Z".parse().ok(),
+        last_seen: "2027-01-05T12:00:00.5Z".parse().ok().into(),
         system: system.into(),
         labels: Arc::new([("rack".into(), "r10".into()), ("note".into(), r#"It's "É" \ or"#.into())].into()),
         gpus: [gpu].into(),

@@ -5,6 +5,7 @@ mod broken;
 mod flags;
 mod manners;
 mod setup;
+mod shared_files;
 mod stream;
 mod unusual;
 

@@ -142,9 +142,10 @@ fn a_damaged_or_newer_state_file_is_named_and_left_alone() {
 
 #[test]
 fn a_secret_made_for_tls_is_never_sent_in_plain_text() {
-    let (plain, mut secure) = (Story::new(Scenario::h100s(1, 1)), Collector::start_with(&["--tls"]));
-    plain.node.report_once(&secure.token("join")).expect(0);
+    let (plain, mut secure) = (Collector::start_with(&["--plain-text"]), Collector::start_with(&["--tls"]));
+    let node = gpucensus_tests::agent::FakeNode::new("gpu1", Scenario::h100s(1, 1));
+    node.report_once(&secure.token("join")).expect(0);
     secure.stop(Signal::TERM);
-    let failure = plain.node.report_once(&plain.join).expect_error("cannot reach").stderr;
-    assert!(!failure.contains("refused:") && !plain.collector.process.log().contains("refused a login"), "{failure}");
+    let failure = node.report_once(&plain.token("join")).expect_error("cannot reach").stderr;
+    assert!(!failure.contains("refused:") && !plain.process.log().contains("refused a login"), "{failure}");
 }

@@ -22,6 +22,7 @@ fn the_chart_lints_and_refuses_wrong_values() {
     for (values, cause) in [("collector.replicas=2", "need PostgreSQL"), ("agent.driverRot=/", "driverRot")] {
         assert!(helm(&format!("template --set {values}")).expect(1).stderr.contains(cause));
     }
+    assert!(helm("template --set agent.ephemeral=true").expect(0).stdout.contains("--join-ephemeral"));
     assert!(!helm("template --set secrets.create=false").expect(0).stdout.contains("kind: Secret"));
 }
 

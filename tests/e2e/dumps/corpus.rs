@@ -68,10 +68,12 @@ fn every_public_dump_matches_its_labels() {
             let cores = TRUE_CORES.iter().find(|card| card.0 == model).map(|card| card.1);
             let cc = TRUE_CAPABILITIES.iter().find(|card| model.contains(card.0) && !gpu["pci_id"].is_null());
             let or = |label: Value, truth: Value| if label.is_null() { truth } else { label };
+            // All eight cards have the power brake on.
+            let state = if file.ends_with("h100x8-535.txt") { "faulty" } else { "ok" };
             let mebibytes = gpu["memory"].as_u64().map(|bytes| bytes >> 20);
             assert_eq!(
                 json!([model, gpu["uuid"], mebibytes, gpu["sms"], gpu["state"]]),
-                json!([label("name"), label("uuid"), label("memory_mib"), label("sm_count"), "ok"]),
+                json!([label("name"), label("uuid"), label("memory_mib"), label("sm_count"), state]),
                 "{file}"
             );
             assert_eq!(gpu["cores"], or(label("cuda_cores"), json!(cores)), "{file}");

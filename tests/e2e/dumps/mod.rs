@@ -1,5 +1,6 @@
 //! Someone brings the dumps that they already have.
 
+mod accidents;
 mod corpus;
 mod flags;
 mod import;

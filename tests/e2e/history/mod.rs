@@ -1,6 +1,8 @@
 //! What the collector remembers: changes, cards' lives, and the past.
 
 mod cards;
+mod clock;
+mod life;
 mod nodes;
 mod past;
 

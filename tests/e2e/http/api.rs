@@ -113,7 +113,11 @@ fn the_openapi_document_describes_every_endpoint_and_what_it_gives() {
     for path in http_paths().into_iter().filter(|path| path.starts_with("/api/") && !path.ends_with(".json")) {
         let operation = &document["paths"][path]["get"];
         let takes = |name| operation["parameters"].as_array().unwrap().iter().any(|param| param["name"] == name);
-        let query = Vec::from_iter([("from", "1d"), ("card", "S1-0"), ("arch", "9.0"), ("driver", "580")].into_iter().filter(|(name, _)| takes(*name)));
+        let query = Vec::from_iter(
+            [("from", "1d"), ("card", "S1-0"), ("arch", "9.0"), ("driver", "580")]
+                .into_iter()
+                .filter(|(name, _)| takes(*name)),
+        );
         let schema = &operation["responses"]["200"]["content"]["application/json"]["schema"];
         let answer = collector.http().get(path, &query).expect(200).json();
         assert_ne!(answer, json!([]), "{path}");

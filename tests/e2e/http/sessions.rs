@@ -131,3 +131,15 @@ fn only_a_terminal_gets_the_link() {
         assert!(process.wait().success());
     }
 }
+
+#[test]
+fn logging_out_ends_that_session_and_its_copies_for_good() {
+    let mut collector = Collector::start();
+    let (address, token) = (collector.address.clone(), collector.token("read"));
+    let (ended, other) = (log_in(&address, &token), log_in(&address, &token));
+    Client::new(&address).with_header("cookie", cookie(&ended)).post_form("/logout", &[]).expect(303);
+    for _ in 0..2 {
+        assert_eq!([&ended, &other].map(|login| status_with(&address, cookie(login))), [401, 200]);
+        collector.restart();
+    }
+}

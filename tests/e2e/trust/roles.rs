@@ -49,9 +49,11 @@ fn may_call(holder: &str, rpc: &str) -> bool {
         ("Health", _) => true,
         ("AgentService", "Stream") => holder == "node",
         ("AgentService", "Enrol") => ["join", "admin"].contains(&holder),
-        ("InventoryService" | "RunService" | "ShowService" | "HistoryService" | "AuditService" | "TrustService" | "ServerReflection", _) => {
-            ["read", "admin"].contains(&holder)
-        }
+        (
+            "InventoryService" | "RunService" | "ShowService" | "HistoryService" | "AuditService" | "TrustService"
+            | "ServerReflection",
+            _,
+        ) => ["read", "admin"].contains(&holder),
         _ => holder == "admin",
     }
 }

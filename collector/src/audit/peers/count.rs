@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gpucensus_model::{Field, Node, ProblemCode, Severity, counted};
+use gpucensus_model::{Field, Node, Problem, Severity, counted};
 
 use super::{
     Outcome,
@@ -38,7 +38,7 @@ impl<'a> Server<'a> {
     pub fn of(members: &[Member<'a>]) -> Option<Self> {
         let main = members.first()?;
         let node = main.gpus.node;
-        if main.has_sick || node.problems.iter().any(|problem| !problem.is(ProblemCode::IdentityConflict)) {
+        if main.has_sick || node.problems.iter().any(Problem::is_failed_look) {
             return None;
         }
         let mut models: Vec<_> = members.iter().map(|member| member.model).collect();

@@ -20,7 +20,7 @@ pub fn check(nodes: &[Hit<'_>], day: Date, cases: &mut Cases) {
         Cause::new(OFFLINE, Severity::Warning, Opening::IS, "offline")
             .advice("Check the machine and its agent. If it is gone for good, run `gpucensus node retire`.")
             .on(offline)
-            .detail(|hit| hit.node.last_seen.map(|time| format!("last seen {time:.0}")).unwrap_or_default()),
+            .detail(|hit| hit.node.last_seen.get().map(|time| format!("last seen {time:.0}")).unwrap_or_default()),
     );
     faults::check(nodes, cases);
     software::check(nodes, day, cases);

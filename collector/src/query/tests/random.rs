@@ -70,7 +70,7 @@ pub fn fleet(rng: &mut Rng) -> Vec<Arc<Node>> {
             system: shared(rng, &systems),
             labels: shared(rng, &labels),
             problems: Vec::from_iter((rng.u8(..4) == 0).then(|| Problem::new(ProblemCode::NoDriver, "none"))),
-            last_seen: None,
+            last_seen: None.into(),
         })
     };
     (0..count).map(node).collect()

@@ -47,6 +47,9 @@ spec:
             - --ca-cert=/secrets/ca.crt
             - --ca-key=/secrets/ca.key
             - --join-token-file=/secrets/join.token
+            {{- if $.Values.agent.ephemeral }}
+            - --join-ephemeral
+            {{- end }}
             - --admin-token-file=/secrets/admin.token
             {{- if .postgres.secret }}
             - --db-file=/postgres/uri

@@ -72,6 +72,7 @@ impl Card {
         let bytes = || value::size(value, unit).ok_or_else(|| damaged("a memory size"));
         let instance = gpu.mig_devices.last_mut();
         match property {
+            Taken => dump.report.taken = dump.report.taken.or_else(|| value::date(value)),
             Driver => {
                 let driver =
                     value.replace(',', ".").parse().ok().filter(|driver: &DriverVersion| driver.branch() >= 100);

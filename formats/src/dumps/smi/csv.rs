@@ -31,6 +31,7 @@ struct Header {
     may_repeat: bool,
     /// Why this is some other table, whose rows are not a node's GPUs.
     foreign: Option<&'static str>,
+    ignored: Vec<String>,
 }
 
 /// A lone word, such as `name`, is a header only above everything else.
@@ -52,30 +53,46 @@ impl Header {
         let properties: Vec<_> = properties
             .filter_map(|(column, (name, unit))| Some((column, table::in_csv(name)?, unit.clone())))
             .collect();
+        let node_columns: Vec<_> = NODE_COLUMNS.into_iter().filter_map(column).collect();
+        let is_read = |column: usize| node_columns.contains(&column) || properties.iter().any(|it| it.0 == column);
+        let names = line.split(char::from(separator)).take(MAX_COLUMNS).map(|name| excerpt(name).trim_matches('"'));
+        let ignored = names.enumerate().filter(|(column, name)| !is_read(*column) && !name.is_empty());
+        let ignored: Vec<_> = ignored.map(|(_, name)| name.to_owned()).collect();
         let foreign = if cells.len() > MAX_COLUMNS {
             Some("it has more columns than the limit of 600")
         } else if column("pid").is_some() {
             Some("it lists processes: use --query-gpu")
         } else if column("model").is_some() && !properties.iter().any(|column| column.1 == Property::Name) {
             Some("it has a `model` column, where nvidia-smi has `name`; for gpucensus's own data, use `probe -o json`")
+        } else if !describes_gpus(&properties, &ignored) {
+            Some("it describes no GPU; to keep a card's purchase, warranty or owner, use `gpucensus card label --file`")
         } else {
             None
         };
         let tells_apart =
             |column: &(_, Property, _)| matches!(column.1, Property::Uuid | Property::Index | Property::BusId);
         let may_repeat = column("timestamp").is_some() && !properties.iter().any(tells_apart);
-        let node_columns = NODE_COLUMNS.into_iter().filter_map(column).collect();
         // Words such as "name" and "count" also head tables of other things, and stand in titles.
         let is_field = |cell: &str| !cell.split('[').next().unwrap_or_default().trim().contains(' ');
-        let sure = properties.len() > 1 || line.split(char::from(separator)).all(is_field);
-        let header = Self { separator, width: cells.len(), node_columns, properties, may_repeat, foreign };
-        (!header.properties.is_empty() && (sure || !header.node_columns.is_empty())).then_some(header)
+        let sure = properties.iter().filter(|it| it.1 != Property::Taken).count() > 1
+            || line.split(char::from(separator)).all(is_field);
+        let header = Self { separator, width: cells.len(), node_columns, properties, may_repeat, foreign, ignored };
+        (header.properties.iter().any(|it| it.1 != Property::Taken) && (sure || !header.node_columns.is_empty()))
+            .then_some(header)
     }
 
     /// Empty if the row names none.
     fn node<'a>(&self, row: &'a StringRecord) -> &'a str {
         self.node_columns.iter().find_map(|&column| value::known(cell(row, column))).unwrap_or_default()
     }
+}
+
+/// A table of assets only names its cards. So may nvidia-smi, but its own columns are spelt as `temperature.gpu` is.
+fn describes_gpus(properties: &[(usize, Property, String)], ignored: &[String]) -> bool {
+    use Property::*;
+    let has = |test: fn(Property) -> bool| properties.iter().any(|column| test(column.1));
+    has(|it| !matches!(it, Serial | Uuid | Index | BusId | PartNumber | GpuCount | Taken))
+        || (has(|it| matches!(it, Uuid | Index | BusId)) && ignored.iter().all(|name| name.contains('.')))
 }
 
 fn name_and_unit(cell: &str) -> (String, String) {
@@ -96,6 +113,7 @@ pub fn read(lines: &[Line<'_>], found: &mut Found) {
             .errors
             .push(Remark::at(lines[0].number, format!("this is not nvidia-smi's table of GPUs: {cause}")));
     }
+    found.ignored_columns.extend(header.ignored.iter().cloned());
     let text = paste::join(lines);
     let mut reader = csv::ReaderBuilder::new().delimiter(header.separator).flexible(true).from_reader(text.as_bytes());
     let mut nodes = Nodes::default();

@@ -13,7 +13,8 @@ pub fn sign(line: &str) -> Option<Sign> {
         return Some(Sign::Opens);
     }
     let is_key = |key| line.strip_prefix(key).is_some_and(|rest: &str| rest.trim_start().starts_with(':'));
-    (is_key("Driver Version") || is_key("Attached GPUs") || gpu_address(line).is_some()).then_some(Sign::Belongs)
+    (is_key("Timestamp") || is_key("Driver Version") || is_key("Attached GPUs") || gpu_address(line).is_some())
+        .then_some(Sign::Belongs)
 }
 
 /// From the line that opens a GPU: `GPU 00000000:3B:00.0`.

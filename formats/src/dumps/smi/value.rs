@@ -75,6 +75,14 @@ pub fn size(value: &str, unit: &str) -> Option<u64> {
     Some((amount * unit as f64) as u64)
 }
 
+/// `Sat Jan  2 12:00:00 2027`, or in a CSV `2027/01/02 12:00:00.123`. A spreadsheet's own spellings can mean two days,
+/// and are unknown.
+pub fn date(text: &str) -> Option<jiff::civil::DateTime> {
+    let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let spellings = [(text.get(4..)?, "%b %d %T %Y"), (&text, "%Y/%m/%d %T%.f"), (&text, "%F %T%.f")];
+    spellings.into_iter().find_map(|(text, format)| jiff::civil::DateTime::strptime(format, text).ok())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
