@@ -13,6 +13,7 @@ mod figures;
 mod grpc;
 mod history;
 mod http;
+mod interrupt;
 mod ledger;
 pub mod query;
 mod rate;

@@ -3,6 +3,8 @@
 -- The card's state. `state` keeps to the names of schema 1, and has `unusable` where this has `faulty`.
 -- NULL in rows that a collector of schema 1 wrote, until a newer one starts and adopts them.
 ALTER TABLE gpu_versions ADD COLUMN verdict TEXT;
+-- Where it is NULL, the spec may have it, as in schema 1.
+ALTER TABLE gpu_versions ADD COLUMN vbios TEXT;
 CREATE INDEX gpu_versions_to_adopt ON gpu_versions (at) WHERE verdict IS NULL;
 
 -- Each node in which a card has been, and when it was first seen there.
@@ -56,7 +58,7 @@ JOIN systems s ON s.id = v.system_id;
 
 CREATE OR REPLACE VIEW gpus AS
 SELECT v.name AS node, g.gpu_index AS "index", g.uuid, g.serial, g.pci, p.vendor, p.model, p.arch, p.cc, p.sm,
-       p.memory, p.memory_usable, p.memory_nominal, p.sms, s.driver, s.cuda, p.vbios, p.ecc, p.mig,
+       p.memory, p.memory_usable, p.memory_nominal, p.sms, s.driver, s.cuda, coalesce(g.vbios, p.vbios) AS vbios, p.ecc, p.mig,
        coalesce(g.verdict, g.state) AS state,
        v.status AS node_status, to_timestamp(v.seen / 1e6) AS last_seen, v.labels::jsonb AS labels
 FROM present_versions v

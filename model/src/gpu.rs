@@ -43,6 +43,8 @@ pub struct Gpu {
     pub uuid: Option<GpuUuid>,
     /// The board's, so two GPUs can share one.
     pub serial: Option<Text>,
+    /// Not in the spec, since cards that were bought or repaired at different times differ in nothing else.
+    pub vbios: Option<Text>,
     pub pci: Option<PciAddress>,
     /// The N of `/dev/nvidiaN`.
     pub minor: Option<u8>,
@@ -68,7 +70,6 @@ pub struct GpuSpec {
     /// Vendor and device, as `10de:2330`.
     pub pci_id: Option<Text>,
     pub part_number: Option<Text>,
-    pub vbios: Option<Text>,
     pub cc: Option<ComputeCapability>,
     /// Bytes, as NVML gives it.
     pub memory_total: Option<u64>,
@@ -149,6 +150,17 @@ impl GpuSpec {
         self.vendor.as_deref().is_none_or(|vendor| vendor == Self::NVIDIA)
     }
 
+    /// What the card is and how it may be used, without the settings and flags in which neighbours often differ.
+    pub fn product(&self) -> Self {
+        macro_rules! keep {
+            ($($field:ident)+) => { Self { $($field: Clone::clone(&self.$field),)+ ..Self::default() } };
+        }
+        keep!(
+            vendor model pci_id cc memory_total memory_usable integrated sms clock memory_clock bus_width ecc mig
+            mig_unlisted compute_mode virtualization kernel_driver attributes
+        )
+    }
+
     /// Total bytes as NVML gives it, else as CUDA does.
     pub fn memory(&self) -> Option<u64> {
         self.memory_total.or(self.memory_usable)
@@ -208,7 +220,7 @@ impl GpuSpec {
             };
         }
         fill!(
-            vendor model pci_id part_number vbios cc memory_total memory_usable integrated sms clock memory_clock
+            vendor model pci_id part_number cc memory_total memory_usable integrated sms clock memory_clock
             bus_width ecc ecc_next mig mig_next power_limit persistence compute_mode pcie_width pcie_width_max pcie_gen
             nvlinks_up fabric_clique virtualization kernel_driver remap_pending remap_failed ecc_errors recovery_action
             power_brake sram_threshold unrepairable_memory repair_pending fabric_state fabric_health vgpu_licensed
@@ -250,6 +262,7 @@ impl Gpu {
         self.index = self.index.or(other.index);
         self.uuid = self.uuid.or(other.uuid);
         self.serial = self.serial.take().or_else(|| other.serial.clone());
+        self.vbios = self.vbios.take().or_else(|| other.vbios.clone());
         self.pci = self.pci.or(other.pci);
         self.minor = self.minor.or(other.minor);
         self.numa_node = self.numa_node.or(other.numa_node);

@@ -64,7 +64,7 @@ pub fn check_report(report: &Report) -> Result<(), Refused> {
         let spec = &*gpu.spec;
         check_count("attributes", spec.attributes.iter().len(), MAX_ATTRIBUTES)?;
         check_count("MIG instances", gpu.mig_devices.len(), MAX_MIG_INSTANCES)?;
-        check_properties([&gpu.serial, &spec.vendor, &spec.model, &spec.pci_id, &spec.part_number, &spec.vbios])?;
+        check_properties([&gpu.serial, &spec.vendor, &spec.model, &spec.pci_id, &spec.part_number, &gpu.vbios])?;
         check_properties([&spec.compute_mode, &spec.fabric_clique, &spec.virtualization])?;
         check_properties([&spec.kernel_driver, &spec.recovery_action, &spec.fabric_state, &spec.fabric_health])?;
         check_properties(gpu.mig_devices.iter().flat_map(|instance| [&instance.profile, &instance.uuid]))?;

@@ -51,7 +51,7 @@ async fn dial(address: &Address, trusted_cas: &[Sha256], secret: &Secret) -> io:
     if trusted_cas.is_empty() {
         return over(socket, &format!("http://{address}"), secret).await;
     }
-    let config = tls::client_config(trusted_cas).map_err(io::Error::other)?;
+    let config = tls::client_config(trusted_cas, socket.peer_addr()?.ip().is_loopback()).map_err(io::Error::other)?;
     let name = ServerName::try_from(address.host().to_owned()).map_err(io::Error::other)?;
     let stream = tokio_rustls::TlsConnector::from(Arc::new(config)).connect(name, socket).await?;
     over(stream, &format!("https://{address}"), secret).await

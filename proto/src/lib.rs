@@ -5,6 +5,7 @@ mod change;
 pub mod codec;
 pub mod connection;
 mod library;
+mod loopback;
 pub mod private_file;
 mod report;
 mod tls;

@@ -19,6 +19,9 @@ pub enum InvalidReport {
     Shape(&'static str),
 }
 
+/// On the wire, the VBIOS is part of the spec.
+type WireSpec = (Arc<GpuSpec>, Option<Text>);
+
 impl v1::Report {
     /// Changes whenever the report does. Never 0.
     pub fn digest(&self) -> u64 {
@@ -32,7 +35,12 @@ impl v1::Report {
         if self.specs.len() > 2 * MAX_GPUS {
             return Err(InvalidReport::Shape("the report has more GPU specs than a node can have GPUs"));
         }
-        let specs = self.specs.into_iter().map(|spec| spec.try_into().map(Arc::new)).collect::<Result<Vec<_>, _>>()?;
+        let mut specs: Vec<WireSpec> = Vec::with_capacity(self.specs.len());
+        for mut spec in self.specs {
+            let (vbios, spec) = (spec.vbios.take().map(Text::from), GpuSpec::try_from(spec)?);
+            let known = specs.iter().find(|known| *known.0 == spec).map(|known| Arc::clone(&known.0));
+            specs.push((known.unwrap_or_else(|| Arc::new(spec)), vbios));
+        }
         Ok(Report {
             taken: None,
             node: name,
@@ -45,20 +53,23 @@ impl v1::Report {
     }
 
     fn new<'a>(system: &System, labels: &Labels, problems: &[Problem], gpus: impl Iterator<Item = &'a Gpu>) -> Self {
-        let mut specs: Vec<&Arc<GpuSpec>> = Vec::new();
+        let mut specs: Vec<(&Arc<GpuSpec>, &Option<Text>)> = Vec::new();
         let mut position_of = |spec| {
             specs.iter().position(|known| *known == spec).unwrap_or_else(|| {
                 specs.push(spec);
                 specs.len() - 1
             })
         };
-        let gpus = gpus.map(|gpu| v1::Gpu::new(gpu, position_of(&gpu.spec) as u32)).collect();
+        let gpus = gpus.map(|gpu| v1::Gpu::new(gpu, position_of((&gpu.spec, &gpu.vbios)) as u32)).collect();
         Self {
             system: Some(system.into()),
             labels: labels_to_wire(labels),
             partial: false,
             problems: problems.iter().map(Into::into).collect(),
-            specs: specs.into_iter().map(|spec| spec.as_ref().into()).collect(),
+            specs: specs
+                .into_iter()
+                .map(|(spec, vbios)| v1::GpuSpec { vbios: vbios.as_deref().map(String::from), ..spec.as_ref().into() })
+                .collect(),
             gpus,
         }
     }
@@ -121,7 +132,7 @@ fn narrow<T: TryFrom<u32>>(number: Option<u32>) -> Result<Option<T>, InvalidRepo
 /// `text` ones change string type, `parsed` ones travel as text, and `other` ones say how they go out and come in.
 macro_rules! convert {
     ($name:ident, $it:ident, same [$($same:ident)*] text [$($text:ident)*] parsed [$($parsed:ident)*]
-     other [$($other:ident: $out:expr, $back:expr;)*]) => {
+     other [$($other:ident: $out:expr, $back:expr;)*] $(wire_only [$wire_only:ident])?) => {
         impl From<&$name> for v1::$name {
             fn from($it: &$name) -> Self {
                 Self {
@@ -129,6 +140,7 @@ macro_rules! convert {
                     $($text: $it.$text.as_deref().map(String::from),)*
                     $($parsed: $it.$parsed.map(|value| value.to_string()),)*
                     $($other: $out,)*
+                    $($wire_only: None,)?
                 }
             }
         }
@@ -156,11 +168,12 @@ convert! {
         power_brake sram_threshold unrepairable_memory repair_pending vgpu_licensed inforom_ok
     ]
     text [
-        vendor model pci_id part_number vbios compute_mode fabric_clique virtualization kernel_driver recovery_action
+        vendor model pci_id part_number compute_mode fabric_clique virtualization kernel_driver recovery_action
         fabric_state fabric_health
     ]
     parsed [cc]
     other [attributes: attributes_to_wire(it.attributes.iter()), attributes_from_wire(it.attributes)?;]
+    wire_only [vbios]
 }
 
 convert! {
@@ -221,7 +234,7 @@ impl v1::Gpu {
         }
     }
 
-    fn into_model(self, specs: &[Arc<GpuSpec>]) -> Result<Gpu, InvalidReport> {
+    fn into_model(self, specs: &[WireSpec]) -> Result<Gpu, InvalidReport> {
         let state = match self.state() {
             v1::GpuState::Ok => GpuState::Ok,
             v1::GpuState::Faulty => GpuState::Faulty,
@@ -230,9 +243,10 @@ impl v1::Gpu {
             v1::GpuState::Missing => GpuState::Missing,
             v1::GpuState::Unspecified => GpuState::Unknown,
         };
-        let spec = specs.get(self.spec as usize).ok_or(InvalidReport::Shape("a GPU points at no spec"))?;
+        let (spec, vbios) = specs.get(self.spec as usize).ok_or(InvalidReport::Shape("a GPU points at no spec"))?;
         Ok(Gpu {
             spec: Arc::clone(spec),
+            vbios: vbios.clone(),
             state,
             index: narrow(self.index)?,
             uuid: parse(self.uuid)?,

@@ -23,8 +23,9 @@ pub fn crypto_provider() -> Arc<CryptoProvider> {
     Arc::new(crypto::aws_lc_rs::default_provider())
 }
 
-pub fn client_config(trusted_cas: &[Sha256]) -> Result<ClientConfig, Error> {
-    let provider = crypto_provider();
+pub fn client_config(trusted_cas: &[Sha256], is_loopback: bool) -> Result<ClientConfig, Error> {
+    let usual = crypto_provider();
+    let provider = if is_loopback { Arc::new(crate::loopback::provider(Arc::unwrap_or_clone(usual))) } else { usual };
     let verifier = PinnedCas { pins: trusted_cas.to_vec(), algorithms: provider.signature_verification_algorithms };
     let mut config = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()?

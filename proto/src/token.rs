@@ -39,7 +39,7 @@ impl Secret {
     /// 192 random bits.
     pub fn generate() -> Self {
         let mut bytes = [0; SECRET_BYTES];
-        aws_lc_rs::rand::fill(&mut bytes).expect("the system has a source of randomness");
+        getrandom::fill(&mut bytes).expect("the system has a source of randomness");
         Self(hex::encode(bytes))
     }
 

@@ -62,8 +62,10 @@ pub async fn run(target: Target) -> anyhow::Result<Outcome> {
         Target::Slurm { only, nodes } => print_slurm(&nodes.fetch().await?, only)?,
         Target::Ansible { host: None, nodes, .. } => output::print_json(&ansible::inventory(&nodes.fetch().await?))?,
         Target::Ansible { host: Some(name), nodes, .. } => {
-            let variables = nodes.fetch().await?.iter().find(|node| node.name == name).map(ansible::host_variables);
-            output::print_json(&variables.unwrap_or_else(|| serde_json::json!({})))?;
+            match nodes.fetch().await?.iter().find(|node| node.name == name) {
+                Some(node) => output::print_json(&ansible::host_variables(node))?,
+                None => output::print_line("{}")?,
+            }
         }
     }
     Ok(Outcome::Fine)

@@ -99,6 +99,23 @@ mod tests {
     }
 
     #[test]
+    fn a_product_has_every_field_that_is_said_to_be_of_it() {
+        for node in Fleet::mixed(1).nodes(100) {
+            let product = |gpu: &gpucensus_model::Gpu| gpucensus_model::Gpu {
+                spec: gpu.spec.product().into(),
+                ..Default::default()
+            };
+            let bare = Node { gpus: node.gpus.iter().map(product).collect(), ..Node::default() };
+            for field in Field::all().filter(Field::is_of_product) {
+                assert!(
+                    node.rows().zip(bare.rows()).all(|(whole, bare)| field.value(whole) == field.value(bare)),
+                    "{field}"
+                );
+            }
+        }
+    }
+
+    #[test]
     fn the_benchmark_has_its_models_drivers_and_racks() {
         let nodes = Fleet::benchmark(1).nodes(2000);
         let values = |name| -> Vec<_> {

@@ -80,6 +80,10 @@ impl Product {
     }
 
     /// A healthy card with the usual settings.
+    pub fn vbios(&self) -> gpucensus_model::Text {
+        format!("{:02X}.00.{:02X}.00.01", 0x3c + self.sm, self.sms).into()
+    }
+
     pub fn spec(&self) -> GpuSpec {
         let text = |text: &'static str| Some(Text::const_new(text));
         let ecc = self.has_ecc();
@@ -89,7 +93,6 @@ impl Product {
             model: text(self.name),
             pci_id: Some(format!("10de:{:04x}", self.pci_device).into()),
             part_number: Some(format!("699-{:04X}-0200-000", self.pci_device).into()),
-            vbios: Some(format!("{:02X}.00.{:02X}.00.01", 0x3c + self.sm, self.sms).into()),
             cc: Some(self.cc()),
             memory_total: Some(self.memory_mib * MIB),
             // The driver keeps the share that it keeps of an H100.

@@ -61,6 +61,7 @@ impl Server {
             index: Some(index),
             uuid: Some(uuid(random)),
             serial: Some((1_650_000_000_000 + node as u64 * 8 + u64::from(board)).to_string().into()),
+            vbios: Some(self.product.vbios()),
             pci: Some(pci),
             minor: Some(index),
             numa_node: Some(numa_node),

@@ -32,7 +32,7 @@ pub struct Auditor {
 /// What was found on one page. Its marks count from the page's first node.
 struct PageAudit {
     /// Held so that no other page gets its address.
-    _page: Page,
+    _page: Arc<Page>,
     cases: Arc<Cases>,
     duplicates: Vec<Mark>,
     usage: Usage,
@@ -78,18 +78,18 @@ impl Auditor {
     fn audit_pages(&mut self, snapshot: &Snapshot) -> Vec<(u32, Arc<PageAudit>)> {
         let (mut known, mut first) = (mem::take(&mut self.pages), 0);
         let mut audits = Vec::with_capacity(snapshot.pages().len());
-        for page in snapshot.pages() {
+        for page in snapshot.pages().iter().take_while(|_| !crate::interrupt::is_asked()) {
             let address = Arc::as_ptr(page).addr();
             let audit = known.remove(&address).unwrap_or_else(|| Arc::new(self.audit_page(page)));
             self.pages.insert(address, Arc::clone(&audit));
             audits.push((first, audit));
-            first += page.len() as u32;
+            first += page.nodes.len() as u32;
         }
         audits
     }
 
-    fn audit_page(&self, page: &Page) -> PageAudit {
-        let nodes = page.iter().enumerate().map(|(number, node)| Hit::new(node, number));
+    fn audit_page(&self, page: &Arc<Page>) -> PageAudit {
+        let nodes = page.nodes.iter().enumerate().map(|(number, node)| Hit::new(node, number));
         let nodes: Vec<_> = nodes.filter(|hit| hit.node.status != NodeStatus::Retired).collect();
         let mut cases = Cases::default();
         rules::check(&nodes, self.day, &mut cases);

@@ -20,6 +20,7 @@ pub use auditor::Auditor;
 use gpucensus_model::{Audit, Text, faults::FAULTS, filter::Filter};
 use jiff::civil::Date;
 pub use policy::Policy;
+pub use report::{Outline, Worst};
 pub use survey::Survey;
 
 use crate::snapshot::Snapshot;

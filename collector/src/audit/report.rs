@@ -6,6 +6,8 @@ use gpucensus_model::{
 };
 use jiff::civil::Date;
 
+use crate::interrupt;
+
 use super::{
     Survey,
     case::{Case, group, subject_of},
@@ -16,7 +18,48 @@ use super::{
 /// Lines of evidence about single nodes, in one finding.
 const MAX_EVIDENCE: usize = 20;
 
+/// A finding without its words.
+pub struct Outline {
+    pub rule: gpucensus_model::Text,
+    pub severity: Severity,
+    pub nodes: usize,
+}
+
+/// The findings that are not waived.
+pub struct Worst {
+    pub all: Vec<Outline>,
+    /// The first few, without evidence and cards.
+    pub findings: Vec<Finding>,
+}
+
+impl Worst {
+    pub fn count(&self, severity: Severity) -> usize {
+        self.all.iter().filter(|finding| finding.severity == severity).count()
+    }
+}
+
 impl Survey {
+    /// Puts only the `worded` worst findings into words, which is most of an audit's cost.
+    pub fn worst(&self, worded: usize) -> Worst {
+        let (mut worst, mut used) =
+            (Worst { all: Vec::new(), findings: Vec::new() }, vec![false; self.policy.waivers.len()]);
+        for case in &self.cases {
+            for (_, hits) in
+                self.by_waiver(case, &case.marks, &mut used).into_iter().filter(|(waiver, _)| waiver.is_none())
+            {
+                worst.all.push(Outline {
+                    rule: case.cause.rule.clone(),
+                    severity: case.cause.severity,
+                    nodes: hits.len(),
+                });
+                if worst.findings.len() < worded {
+                    worst.findings.push(headline(case, &hits, None));
+                }
+            }
+        }
+        worst
+    }
+
     pub fn report(&self, filter: &Filter) -> Audit {
         let (waivers, mut findings) = (&self.policy.waivers, Vec::new());
         let mut used = vec![false; waivers.len()];
@@ -36,7 +79,11 @@ impl Survey {
         let mut audit = Audit { findings, unchecked, nodes: 0, gpus: 0, day: self.day, facts_date: FACTS_DATE };
         for node in self.audited().filter(|node| chooses(filter, node)) {
             audit.nodes += 1;
-            audit.gpus += node.rows().filter(|&row| filter.judge(row) == Some(true)).count() as u64;
+            audit.gpus += if filter.is_empty() {
+                node.gpus.len()
+            } else {
+                node.rows().filter(|&row| filter.judge(row) == Some(true)).count()
+            } as u64;
         }
         audit
     }
@@ -57,7 +104,12 @@ impl Survey {
     }
 
     fn audited(&self) -> impl Iterator<Item = &Node> {
-        self.snapshot.nodes().iter().map(|node| &**node).filter(|node| node.status != NodeStatus::Retired)
+        self.snapshot
+            .nodes()
+            .iter()
+            .take_while(|_| !interrupt::is_asked())
+            .map(|node| &**node)
+            .filter(|node| node.status != NodeStatus::Retired)
     }
 
     /// The hits under each waiver that holds, and those under none. Sets `used` for every waiver that covers one.
@@ -65,6 +117,9 @@ impl Survey {
         let waivers = self.policy.waivers.iter().enumerate();
         let own: Vec<_> =
             waivers.filter(|(_, it)| it.rule == case.cause.rule && self.day <= it.terms.expires).collect();
+        if own.is_empty() {
+            return vec![(None, marks.iter().map(|&mark| self.hit(mark)).collect())];
+        }
         let mut waiver_for = |node: Option<&Node>| {
             let covering = own.iter().filter(|(_, waiver)| waiver.covers(node)).map(|&(position, _)| position);
             covering.inspect(|&position| used[position] = true).min()
@@ -141,22 +196,28 @@ fn chosen<'a>(filter: &Filter, hits: impl Iterator<Item = Hit<'a>>) -> Vec<Hit<'
         }
         hit.narrowed(|gpu| filter.judge(hit.row(gpu)) == Some(true))
     };
-    hits.filter_map(narrow).collect()
+    hits.take_while(|_| filter.is_empty() || !interrupt::is_asked()).filter_map(narrow).collect()
 }
 
 fn finding(case: &Case, hits: &[Hit<'_>], waived: Option<Waived>) -> Finding {
+    Finding {
+        gpus: hits.iter().flat_map(|hit| hit.gpus().map(|gpu| CardKey::new(&hit.node.name, gpu))).collect(),
+        evidence: case.cause.facts.iter().cloned().chain(evidence_of_nodes(case, hits)).collect(),
+        ..headline(case, hits, waived)
+    }
+}
+
+fn headline(case: &Case, hits: &[Hit<'_>], waived: Option<Waived>) -> Finding {
     let nodes: Vec<_> = hits.iter().map(|hit| hit.node.name.clone()).collect();
     let (cause, hostlist) = (&case.cause, hostlist::fold(&nodes));
-    let mut evidence = cause.facts.clone();
-    evidence.extend(evidence_of_nodes(case, hits));
     Finding {
         rule: cause.rule.clone(),
         severity: cause.severity,
-        gpus: hits.iter().flat_map(|hit| hit.gpus().map(|gpu| CardKey::new(&hit.node.name, gpu))).collect(),
+        gpus: Vec::new(),
         message: cause.message(hits, &hostlist),
         nodes,
         hostlist,
-        evidence,
+        evidence: Vec::new(),
         advice: cause.advice.to_string(),
         waived,
     }

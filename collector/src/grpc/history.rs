@@ -27,7 +27,10 @@ impl HistoryService for Grpc {
         }
         let (since, until) = (time(request.since), time(request.until));
         let (filter, newest) = (self.filter(&request.filter)?, request.limit.map(|limit| limit as usize));
-        let cursor = service.changes(ChangesQuery { filter, node: request.node, since, until, newest }).await?;
+        let mut cursor = service.changes(ChangesQuery { filter, node: request.node, since, until, newest }).await?;
+        if request.follow {
+            service.follow(&mut cursor)?;
+        }
         let first = parts(Vec::new(), &cursor.notes);
         let rest = stream::try_unfold(cursor, move |mut cursor| {
             let (service, token) = (Arc::clone(&service), Arc::clone(&token));
@@ -61,10 +64,7 @@ impl HistoryService for Grpc {
 
 async fn next(service: &Service, cursor: &mut ChangeCursor, follow: bool) -> Result<Option<Vec<Change>>, Error> {
     match service.next_changes(cursor).await? {
-        None if follow => {
-            let _ = tokio::time::timeout(KEEPALIVE, service.extend_changes(cursor)).await;
-            Ok(Some(service.next_changes(cursor).await?.unwrap_or_default()))
-        }
+        None if follow => service.next_new_changes(cursor, KEEPALIVE).await.map(Some),
         changes => Ok(changes),
     }
 }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use axum::{extract::State, response::Response};
-use gpucensus_model::{Audit, Filter, NodeStatus, Value};
+use gpucensus_model::{Filter, NodeStatus, Value};
 use http::Uri;
 use prometheus_client::{
     encoding::prometheus_text,
@@ -19,7 +19,8 @@ use super::{
     params::{Param, Params},
 };
 use crate::{
-    AuditQuery, Error, Service,
+    Error, Service,
+    audit::Outline,
     query::{Listing, Query},
     snapshot::Snapshot,
 };
@@ -39,7 +40,7 @@ pub async fn scrape(State(service): State<Arc<Service>>, uri: Uri) -> Result<Res
     let mut registry = Registry::with_prefix("gpucensus");
     capacity(&service, &mut registry).await?;
     nodes(&*service.snapshot(None).await?, &mut registry);
-    findings(&service.audit(AuditQuery::default()).await?.audit, &mut registry);
+    findings(&service.worst_findings(None, 0).await?.all, &mut registry);
     collector(&service, &mut registry);
     let query = Query { columns: vec![GPU_LABELS.join(",")], ..Query::default() };
     let cards = if params.get(&PER_GPU) == Some("true") { Some(service.answer(query, None).await?) } else { None };
@@ -89,13 +90,11 @@ fn nodes(snapshot: &Snapshot, registry: &mut Registry) {
     gauges(registry, "nodes", "Nodes", series);
 }
 
-fn findings(audit: &Audit, registry: &mut Registry) {
-    let labelled = || {
-        let findings = audit.findings.iter();
-        findings.map(|it| (vec![("rule", it.rule.to_string()), ("severity", it.severity.to_string())], it))
-    };
+fn findings(findings: &[Outline], registry: &mut Registry) {
+    let labelled =
+        || findings.iter().map(|it| (vec![("rule", it.rule.to_string()), ("severity", it.severity.to_string())], it));
     gauges(registry, "findings", "Findings of the audit", labelled().map(|(labels, _)| (labels, 1)));
-    let nodes = labelled().map(|(labels, finding)| (labels, finding.nodes.len() as i64));
+    let nodes = labelled().map(|(labels, finding)| (labels, finding.nodes as i64));
     gauges(registry, "finding_nodes", "Nodes that they name, once for each finding", nodes);
 }
 

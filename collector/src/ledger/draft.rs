@@ -161,6 +161,10 @@ impl<'a> Draft<'a> {
         true
     }
 
+    pub fn present_versions(&self) -> Vec<Version> {
+        self.state.entries().filter_map(|(_, entry)| entry.version.clone()).collect()
+    }
+
     pub(super) fn version(&self, id: NodeId) -> Option<&Version> {
         self.state.get(id)?.version.as_ref()
     }

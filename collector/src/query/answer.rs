@@ -17,6 +17,8 @@ pub struct Answer {
     pub notes: Notes,
     pub(super) snapshot: Arc<Snapshot>,
     pub(super) rows: Rows,
+    /// Held by a large answer until it has been read.
+    pub(crate) turn: Option<tokio::sync::OwnedSemaphorePermit>,
 }
 
 pub(super) enum Rows {

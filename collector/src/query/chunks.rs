@@ -2,13 +2,10 @@
 
 use std::ops::Range;
 
-use gpucensus_model::{
-    catalogue::Scope,
-    sheet::{Encoding, Writer},
-};
+use gpucensus_model::sheet::{Encoding, Writer};
 
 use super::{Answer, answer::Rows, gpus::GpuRows};
-use crate::snapshot::{Part, Snapshot};
+use crate::snapshot::{Part, Snapshot, is_per_card};
 
 /// A piece ends with the row that takes it past this size.
 const CHUNK_BYTES: usize = 64 << 10;
@@ -106,12 +103,12 @@ impl SharedCells {
         for (column, (field, known)) in rows.fields.iter().zip(&mut self.known).enumerate() {
             // Remembering cells pays only where rows outnumber the instances that they come from.
             match Part::of(field)
-                .map(|part| index.instances(part))
-                .filter(|all| all.examples.len() * 8 < rows.gpus.len())
+                .map(|part| index.numbers(part)[gpu.span as usize] as usize)
+                .filter(|number| number * 8 < rows.gpus.len())
             {
-                Some(instances) => {
-                    known.resize(instances.examples.len(), (0, 0));
-                    let (start, end) = &mut known[instances.of_span[gpu.span as usize] as usize];
+                Some(number) => {
+                    known.resize(known.len().max(number + 1), (0, 0));
+                    let (start, end) = &mut known[number];
                     if start == end {
                         *start = self.bytes.len();
                         writer.cell(column, &field.value(row), &mut self.bytes);
@@ -119,7 +116,7 @@ impl SharedCells {
                     }
                     self.template.extend_from_slice(&self.bytes[*start..*end]);
                 }
-                None if field.scope() == Scope::Card => self.gaps.push((self.template.len(), column)),
+                None if is_per_card(field) => self.gaps.push((self.template.len(), column)),
                 None => writer.cell(column, &field.value(row), &mut self.template),
             }
         }

@@ -24,8 +24,8 @@ pub fn field(name: &str) -> Result<Field, Error> {
 
 /// The fields that `name` stands for: one, or with `all`, `label.*` and `attr.*`, those that the snapshot has.
 pub fn fields(snapshot: &Snapshot, name: &str) -> Result<Vec<Field>, Error> {
-    let specs = || snapshot.index().instances(Part::Spec).examples.iter();
-    let attributes = || Field::attributes_of(specs().filter_map(|span| span.row(snapshot.nodes(), 0).gpu));
+    let specs = || snapshot.index().examples(Part::Product);
+    let attributes = || Field::attributes_of(specs().filter_map(|span| span.row(snapshot, 0).gpu));
     let is = |word| name.eq_ignore_ascii_case(word);
     Ok(match () {
         () if is("all") => Field::all().chain(labels(snapshot)).chain(attributes()).collect(),
@@ -36,8 +36,8 @@ pub fn fields(snapshot: &Snapshot, name: &str) -> Result<Vec<Field>, Error> {
 }
 
 pub fn labels(snapshot: &Snapshot) -> impl Iterator<Item = Field> {
-    let spans = snapshot.index().instances(Part::Labels).examples.iter();
-    Field::labels_of(spans.map(|span| &*span.row(snapshot.nodes(), 0).node.labels))
+    let spans = snapshot.index().examples(Part::Labels);
+    Field::labels_of(spans.map(|span| &*span.row(snapshot, 0).node.labels))
 }
 
 /// What `resolve` makes of each name, without repeats.

@@ -1,9 +1,10 @@
 //! Questions about one snapshot, with no transport: gRPC, HTTP and the pages all answer through here.
 
+mod alike;
 mod answer;
 mod chunks;
 mod columns;
-pub(crate) mod cost;
+mod cost;
 mod gpus;
 mod nodes;
 mod notes;
@@ -20,6 +21,7 @@ use std::sync::Arc;
 pub use answer::Answer;
 pub use chunks::Chunks;
 pub(crate) use columns::labels;
+pub(crate) use cost::{Cost, Weight};
 use gpucensus_model::{Filter, Gpu, Node, Row};
 pub(crate) use nodes::USUAL_NODE_COLUMNS;
 pub use notes::Notes;
@@ -110,12 +112,14 @@ impl Match {
 pub fn matches(snapshot: &Arc<Snapshot>, filter: &Filter, capacity_only: bool) -> (Vec<Match>, Notes) {
     let mut selection = Selection::new(snapshot, filter);
     selection.notes.capacity_only = capacity_only && !filter.names_state();
-    let (nodes, spans) = (selection.snapshot.nodes(), &selection.snapshot.index().spans);
+    let spans = &selection.snapshot.index().spans;
     let matched = |node: nodes::NodeRow| {
         let counted = node.spans.clone().filter(|&span| selection.counts(spans[span]));
         let positions = counted.flat_map(|span| bits(selection.rows[span]).map(move |bit| spans[span].gpu(bit)));
-        let found =
-            Match { node: nodes[spans[node.spans.start].node as usize].clone(), positions: positions.collect() };
+        let found = Match {
+            node: Arc::clone(spans[node.spans.start].node(&selection.snapshot)),
+            positions: positions.collect(),
+        };
         (!found.positions.is_empty() || found.node.gpus.is_empty()).then_some(found)
     };
     (nodes::rows(&selection).filter_map(matched).collect(), selection.notes)

@@ -2,7 +2,7 @@
 
 use std::{iter, ops::Range};
 
-use gpucensus_model::{Field, Kind, NodeStatus, Value, catalogue::Scope, sheet::Column};
+use gpucensus_model::{Field, Kind, NodeStatus, Value, sheet::Column};
 
 use super::{
     Answer, Query,
@@ -11,7 +11,10 @@ use super::{
     order::Ranks,
     selection::{Selection, bits},
 };
-use crate::{Error, snapshot::Snapshot};
+use crate::{
+    Error,
+    snapshot::{Snapshot, is_per_card},
+};
 
 pub const USUAL_NODE_COLUMNS: [&str; 9] =
     ["node", "node_status", "gpus", "not_ok", "model", "driver", "cuda", "problems", "last_seen"];
@@ -72,7 +75,7 @@ pub fn answer(mut selection: Selection, query: &Query, min_gpus: Option<u32>) ->
     let columns = cells.iter().map(Cell::column).collect();
     let rows = Rows::Nodes(NodeRows { cells, nodes: query.page(ranks.sorted(nodes)).collect(), counted });
     let notes = super::Notes { offline_nodes, ..selection.notes };
-    Ok(Answer { columns, total, notes, snapshot: selection.snapshot, rows })
+    Ok(Answer { columns, total, notes, snapshot: selection.snapshot, rows, turn: None })
 }
 
 impl NodeRows {
@@ -111,16 +114,17 @@ impl Cell {
     }
 
     fn value<'a>(&self, snapshot: &'a Snapshot, counted: &[u8], node: &NodeRow) -> Value<'a> {
-        let (nodes, spans) = (snapshot.nodes(), &snapshot.index().spans);
-        let first = spans[node.spans.start].row(nodes, 0);
+        let spans = &snapshot.index().spans;
+        let first = spans[node.spans.start].row(snapshot, 0);
         match self {
             Self::Field(field) if !field.scope().is_of_gpu() => field.value(first),
             _ if first.node.is_unread() => Value::Null,
             Self::Gpus => node.gpus.into(),
             Self::NotOk => node.not_ok.into(),
             Self::Field(field) => {
-                let per_span = if field.scope() == Scope::Card { usize::MAX } else { 1 };
-                let rows = |span: usize| bits(counted[span]).take(per_span).map(move |bit| spans[span].row(nodes, bit));
+                let per_span = if is_per_card(field) { usize::MAX } else { 1 };
+                let rows =
+                    |span: usize| bits(counted[span]).take(per_span).map(move |bit| spans[span].row(snapshot, bit));
                 let mut distinct = Vec::new();
                 for row in node.spans.clone().flat_map(rows) {
                     match field.value(row) {

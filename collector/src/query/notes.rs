@@ -112,13 +112,13 @@ pub(super) fn unknown_fields(snapshot: &Snapshot, filter: &Filter, unknown: &[u8
     const SPANS_LOOKED_AT: usize = 64;
     const FIELDS_NAMED: usize = 3;
     let spans = snapshot.index().spans.iter().zip(unknown).filter(|(_, rows)| **rows != 0).take(SPANS_LOOKED_AT);
-    let rows: Vec<_> = spans.map(|(span, rows)| span.row(snapshot.nodes(), rows.trailing_zeros())).collect();
+    let rows: Vec<_> = spans.map(|(span, rows)| span.row(snapshot, rows.trailing_zeros())).collect();
     let is_unknown = |field: &&Field| rows.iter().any(|&row| field.value(row).is_null());
     filter.fields().into_iter().filter(is_unknown).take(FIELDS_NAMED).cloned().collect()
 }
 
 pub(super) fn partly_read_nodes(snapshot: &Snapshot, filter: &Filter) -> usize {
-    let nodes = snapshot.index().partly_read.iter().map(|&number| &snapshot.nodes()[number as usize]);
+    let nodes = snapshot.index().partly_read.iter().map(|span| span.node(snapshot));
     nodes.filter(|node| node.status != NodeStatus::Retired && filter.judge(node.row()) != Some(false)).count()
 }
 
@@ -140,7 +140,12 @@ pub(super) fn hints(selection: &Selection) -> Vec<String> {
 
 /// For any answer: under `not`, a test that fits nothing gives a full answer, not an empty one.
 pub fn misreadings(whole: &Snapshot, filter: &Filter) -> Vec<String> {
-    let labels = filter.fields().into_iter().filter_map(|field| absent_label(whole, field)).take(3);
+    let labels = filter
+        .fields()
+        .into_iter()
+        .take_while(|_| !crate::interrupt::is_asked())
+        .filter_map(|field| absent_label(whole, field))
+        .take(3);
     let tests = filter.predicates();
     let pattern = tests.iter().any(|test| test.looks_like_a_pattern());
     let pattern = pattern.then(|| "* and | are plain text here: use ~ for part of a name, `or`, or a host list".into());
@@ -149,8 +154,9 @@ pub fn misreadings(whole: &Snapshot, filter: &Filter) -> Vec<String> {
 
 pub fn absent_label(whole: &Snapshot, field: &Field) -> Option<String> {
     let Field::Label(key) = field else { return None };
-    let column = whole.index().column(whole.nodes(), field, Part::Labels);
-    (!whole.is_empty() && column.values.iter().all(Value::is_null)).then(|| {
+    let column = whole.parts.column(field, Part::Labels);
+    let is_absent = |&number: &u32| column.values[column.codes[number as usize] as usize].is_null();
+    (!whole.is_empty() && whole.index().numbers(Part::Labels).iter().all(is_absent)).then(|| {
         let keys: Vec<_> = super::columns::labels(whole).take(10).map(|label| label.name()).collect();
         let known = if keys.is_empty() { String::new() } else { format!("; the fleet has {}", keys.join(", ")) };
         format!("no node has the label {key:.80}{known}")
@@ -159,9 +165,10 @@ pub fn absent_label(whole: &Snapshot, field: &Field) -> Option<String> {
 
 fn inexact_model(whole: &Snapshot, test: &Predicate) -> Option<String> {
     let wanted = test.wanted().filter(|_| *test.field() == fields::MODEL)?.min()?.to_string();
-    let models = whole.index().column(whole.nodes(), test.field(), Part::Spec);
-    let exists = models.values.iter().any(|model| test.judge(model) == Some(true));
-    let near = models.values.iter().find(|model| !exists && model.to_string().to_lowercase().contains(&wanted))?;
+    let models = whole.index().examples(Part::Product).map(|span| test.field().value(span.row(whole, 0)));
+    let models: std::collections::BTreeSet<Value<'_>> = models.collect();
+    let exists = models.iter().any(|model| test.judge(model) == Some(true));
+    let near = models.iter().find(|model| !exists && model.to_string().to_lowercase().contains(&wanted))?;
     Some(format!("= takes a model's whole name, such as \"{near}\"; `model ~ {wanted:?}` finds part of one"))
 }
 

@@ -1,6 +1,6 @@
 //! Sorting and grouping, which both turn each row's values into one small number.
 
-use gpucensus_model::{Field, Value};
+use gpucensus_model::{Field, Value, catalogue::Scope};
 
 use super::selection::Unit;
 use crate::snapshot::{Dictionary, Part, Snapshot};
@@ -22,11 +22,16 @@ impl Ranks {
 
     /// Breaks ties by a field, which has one value in each unit.
     pub fn then_by_field(&mut self, snapshot: &Snapshot, units: &[Unit], field: &Field, descending: bool) {
+        if field.scope() == Scope::Spec && !field.is_of_product() {
+            let (column, cards) = (snapshot.parts.column(field, Part::Spec), Vec::from_iter(snapshot.cards()));
+            let spec = |unit: &Unit| cards[unit.span as usize].specs[unit.rows.trailing_zeros() as usize];
+            return self.refine(&column.values, units.iter().map(|unit| column.codes[spec(unit) as usize]), descending);
+        }
         let Some(part) = Part::of(field) else {
             return self.then_by(units.iter().map(|unit| field.value(unit.first_row(snapshot))), descending);
         };
-        let column = snapshot.index().column(snapshot.nodes(), field, part);
-        let instances = &snapshot.index().instances(part).of_span;
+        let column = snapshot.parts.column(field, part);
+        let instances = snapshot.index().numbers(part);
         let codes = units.iter().map(|unit| column.codes[instances[unit.span as usize] as usize]);
         self.refine(&column.values, codes, descending);
     }

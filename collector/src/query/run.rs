@@ -14,7 +14,7 @@ use gpucensus_model::{
 };
 use jiff::civil::Date;
 
-use super::{Match, Notes, matches};
+use super::{Notes, alike::alike};
 use crate::{Error, snapshot::Snapshot};
 
 /// A table with one row for each group of nodes, and its short answer.
@@ -58,8 +58,8 @@ pub struct CanRun {
 }
 
 pub fn can_run(snapshot: &Arc<Snapshot>, filter: &Filter, job: &Job) -> CanRun {
-    let (found, mut notes) = matches(snapshot, filter, true);
-    let verdict = job.judge_fleet(found.iter().flat_map(Match::rows));
+    let (found, mut notes) = alike(snapshot, filter, true);
+    let verdict = job.judge_fleet(&found);
     notes.hints.extend(job.notes().iter().cloned().chain(other_vendors(verdict.other_vendors)));
     if verdict.unknown_cpu > 0 {
         notes
@@ -97,8 +97,8 @@ impl From<CanRun> for Groups {
 }
 
 pub fn targets(snapshot: &Arc<Snapshot>, filter: &Filter, coverage: Coverage) -> Groups {
-    let (found, mut notes) = matches(snapshot, filter, true);
-    let plan = targets::plan(found.iter().flat_map(Match::rows), coverage);
+    let (found, mut notes) = alike(snapshot, filter, true);
+    let plan = targets::plan(&found, coverage);
     // A target serves every instance of a card.
     notes.mig_gpus = 0;
     notes.hints.extend(other_vendors(plan.other_vendors).into_iter().chain(remarks_on(&plan)));
@@ -155,8 +155,8 @@ pub fn plan_driver(
     wanted: DriverVersion,
     day: Date,
 ) -> Result<Groups, Error> {
-    let (found, mut notes) = matches(snapshot, filter, false);
-    let groups = rollout::plan(found.iter().map(|found| &*found.node), wanted)?;
+    let (found, mut notes) = alike(snapshot, filter, false);
+    let groups = rollout::plan(&found, wanted)?;
     notes.mig_gpus = 0;
     if wanted.facts().is_some_and(|branch| !branch.is_supported_on(day)) {
         notes.hints.push(format!("NVIDIA no longer supports branch {}", wanted.branch()));

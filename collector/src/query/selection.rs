@@ -12,7 +12,7 @@ use super::{
     Notes, notes,
     verdicts::{self, Verdict},
 };
-use crate::snapshot::{Snapshot, Span};
+use crate::snapshot::{Snapshot, Span, is_per_card};
 
 /// Looking a name up costs about as much as judging this many nodes.
 const NODES_PER_LOOKUP: usize = 32;
@@ -36,7 +36,7 @@ pub struct Unit {
 
 impl Unit {
     pub fn first_row(self, snapshot: &Snapshot) -> Row<'_> {
-        snapshot.index().spans[self.span as usize].row(snapshot.nodes(), self.rows.trailing_zeros())
+        snapshot.index().spans[self.span as usize].row(snapshot, self.rows.trailing_zeros())
     }
 
     pub fn each_row(self) -> impl Iterator<Item = Self> {
@@ -58,7 +58,11 @@ impl Selection {
         });
         let notes = Notes { simulated: whole.is_simulated(), is_fleet_empty: whole.is_empty(), ..Notes::default() };
         let mut selection = Self { snapshot, rows: matching, gpus: 0, notes };
-        let bare_nodes = selection.remark(filter.asks_for_retired(), [&mut unknown, &mut by_box]);
+        if !filter.asks_for_retired() {
+            selection.hide_retired([&mut unknown, &mut by_box]);
+        }
+        let bare_nodes = selection.count_bare_nodes([&mut unknown, &mut by_box]);
+        selection.count_remarkable_gpus();
         selection.gpus = count_bits(&selection.rows) - bare_nodes;
         selection.notes.unjudged_gpus = count_bits(&unknown);
         selection.notes.unknown_fields = notes::unknown_fields(&selection.snapshot, filter, &unknown);
@@ -74,34 +78,40 @@ impl Selection {
         selection
     }
 
-    /// Drops retired nodes, and counts what is worth a note. `unknown` and `by_box` are left with bits for listed GPUs
-    /// only. Returns how many nodes without GPUs match.
-    fn remark(&mut self, with_retired: bool, [unknown, by_box]: [&mut [u8]; 2]) -> usize {
-        let (nodes, index, notes) = (self.snapshot.nodes(), self.snapshot.index(), &mut self.notes);
-        let (mut bare_nodes, mut last_node) = (0, None);
-        for position in index.remarkable.iter().map(|&position| position as usize) {
-            let (span, rows) = (index.spans[position], self.rows[position]);
-            let is_hidden = span.status == NodeStatus::Retired && !with_retired;
-            let is_new_node = usize::from(rows != 0 && last_node.replace(span.node) != Some(span.node));
-            if is_hidden {
-                notes.retired_nodes += is_new_node;
-                self.rows[position] = 0;
-            } else if span.is_empty() {
-                notes.unread_nodes +=
-                    usize::from(rows | unknown[position] != 0 && nodes[span.node as usize].is_unread());
-                bare_nodes += usize::from(rows);
-            } else {
-                notes.offline_nodes += if span.status == NodeStatus::Offline { is_new_node } else { 0 };
-                notes.duplicate_gpus += if span.is_duplicate { rows.count_ones() as usize } else { 0 };
-                notes.mig_gpus += if span.is_mig && span.is_ok { rows.count_ones() as usize } else { 0 };
-                notes.not_ok_gpus += if span.is_ok { 0 } else { rows.count_ones() as usize };
+    /// Also clears them in `others`, which have bits for each span or are empty.
+    fn hide_retired(&mut self, mut others: [&mut [u8]; 2]) {
+        let mut last_node = None;
+        for (position, span) in remarkable(&self.snapshot).filter(|(_, span)| span.status == NodeStatus::Retired) {
+            if std::mem::take(&mut self.rows[position]) != 0 && last_node.replace(span.node) != Some(span.node) {
+                self.notes.retired_nodes += 1;
             }
-            if is_hidden || span.is_empty() {
-                unknown[position] = 0;
-                by_box.get_mut(position).into_iter().for_each(|rows| *rows = 0);
-            }
+            others.iter_mut().filter_map(|rows| rows.get_mut(position)).for_each(|rows| *rows = 0);
+        }
+    }
+
+    /// How many nodes without GPUs match. Notes the unread ones, and clears their bits in the other two, which count GPUs.
+    fn count_bare_nodes(&mut self, [unknown, by_box]: [&mut [u8]; 2]) -> usize {
+        let mut bare_nodes = 0;
+        for (position, span) in remarkable(&self.snapshot).filter(|(_, span)| span.is_empty()) {
+            let may_match = self.rows[position] | std::mem::take(&mut unknown[position]) != 0;
+            self.notes.unread_nodes += usize::from(may_match && span.node(&self.snapshot).is_unread());
+            bare_nodes += usize::from(self.rows[position]);
+            by_box.get_mut(position).into_iter().for_each(|rows| *rows = 0);
         }
         bare_nodes
+    }
+
+    fn count_remarkable_gpus(&mut self) {
+        let (notes, mut last_node) = (&mut self.notes, None);
+        for (position, span) in remarkable(&self.snapshot).filter(|(_, span)| !span.is_empty()) {
+            let gpus = self.rows[position].count_ones() as usize;
+            if gpus > 0 && span.status == NodeStatus::Offline && last_node.replace(span.node) != Some(span.node) {
+                notes.offline_nodes += 1;
+            }
+            notes.duplicate_gpus += if span.is_duplicate { gpus } else { 0 };
+            notes.mig_gpus += if span.is_mig && span.is_ok { gpus } else { 0 };
+            notes.not_ok_gpus += if span.is_ok { 0 } else { gpus };
+        }
     }
 
     /// Whether the matching rows of `span` count as GPUs in this answer.
@@ -118,7 +128,7 @@ impl Selection {
 
     /// The matching GPUs, in units within which each of `fields` has one value.
     pub fn units_alike_in<'a>(&self, mut fields: impl Iterator<Item = &'a Field>) -> Vec<Unit> {
-        let by_card = fields.any(|field| field.scope() == Scope::Card);
+        let by_card = fields.any(is_per_card);
         let mut units = Vec::with_capacity(if by_card { self.gpus } else { self.rows.len() });
         if by_card {
             units.extend(self.units().flat_map(Unit::each_row))
@@ -127,6 +137,12 @@ impl Selection {
         }
         units
     }
+}
+
+/// Each with its position.
+fn remarkable(snapshot: &Snapshot) -> impl Iterator<Item = (usize, Span)> {
+    let index = snapshot.index();
+    index.remarkable.iter().map(|&position| (position as usize, index.spans[position as usize]))
 }
 
 /// The nodes that the filter confines itself to by name, if looking them up is quicker than judging all.

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Error,
-    snapshot::{Part, Snapshot},
+    snapshot::{Instance, Part, Snapshot},
 };
 
 const USUAL_GROUPS: [Field; 3] = [fields::MODEL, fields::CC, fields::MEMORY_NOMINAL];
@@ -97,7 +97,7 @@ pub fn answer(mut selection: Selection, query: &Query, by: &[String]) -> Result<
     }
     let columns = shown.iter().map(|&column| all[column].clone()).collect();
     let rows = Rows::Groups(GroupRows { by, shown, groups: query.page(ranks.sorted(groups)).collect() });
-    Ok(Answer { columns, total, notes, snapshot, rows })
+    Ok(Answer { columns, total, notes, snapshot, rows, turn: None })
 }
 
 /// In the order of their values.
@@ -107,16 +107,15 @@ fn groups(selection: &Selection, by: &[Field]) -> Vec<Group> {
     let mut ranks = Ranks::new(units.len());
     by.iter().for_each(|field| ranks.then_by_field(snapshot, &units, field, false));
 
-    let specs = index.instances(Part::Spec);
-    let memory_of = |span: &crate::snapshot::Span| {
-        let spec = span.row(snapshot.nodes(), 0).gpu.map(|gpu| &gpu.spec);
+    let memory_of = |product: &Instance| {
+        let spec = if let Instance::Spec(spec) = product { Some(spec) } else { None };
         match spec.and_then(|spec| Some((spec.integrated, spec.memory()?))) {
             Some((Some(true), bytes)) => (Memory::Shared, bytes),
             Some((_, bytes)) => (Memory::Own, bytes),
             None => (Memory::Unknown, 0),
         }
     };
-    let memories: Vec<_> = specs.examples.iter().map(memory_of).collect();
+    let memories: Vec<_> = snapshot.parts.instances(Part::Product).iter().map(memory_of).collect();
 
     let mut groups = vec![Group::default(); ranks.bound as usize];
     for (unit, rank) in units.into_iter().zip(ranks.of_row) {
@@ -124,7 +123,7 @@ fn groups(selection: &Selection, by: &[Field]) -> Vec<Group> {
         group.example = Some(unit);
         group.not_ok += if span.is_ok { 0 } else { gpus };
         if selection.counts(span) {
-            let (memory, bytes) = memories[specs.of_span[unit.span as usize] as usize];
+            let (memory, bytes) = memories[span.parts[Part::Product as usize] as usize];
             group.gpus += gpus;
             group.nodes += u32::from(group.last_node.replace(span.node) != Some(span.node));
             group.gpus_by_memory[memory as usize] += gpus;

@@ -110,6 +110,7 @@ impl Collector {
         let (tasks, speaks_tls) = (TaskTracker::new(), tls.is_some());
         let port = Some((socket, Endpoint::new(&service, &config, tls)?));
         let takes_plain_text = config.tls.takes_plain_text(address.ip().is_loopback());
+        tasks.spawn(stop.clone().run_until_cancelled_owned(Arc::clone(&service).keep_current()));
         tasks.spawn(stop.run_until_cancelled_owned(keep_current(identity, config.clock)));
         Ok(Self { service, address, speaks_tls, takes_plain_text, port, store, tasks, writer })
     }

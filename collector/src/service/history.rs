@@ -1,6 +1,6 @@
 //! Reading the recorded changes, and following new ones.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use foldhash::HashMap;
 use gpucensus_model::{Change, Filter, Gpu, GpuUuid, Text, catalogue::Scope, filter::Expression, limits};
@@ -11,8 +11,9 @@ use crate::{
     Error,
     clock::from_micros,
     history::relevance::{self, Departed},
+    interrupt,
     ledger::View,
-    query::{self, Notes, cost},
+    query::{self, Cost, Notes},
     records::Position,
     store::{CardPlace, HistoryPage},
 };
@@ -48,6 +49,7 @@ pub struct ChangeCursor {
     departed: Departed,
     /// Its positions mean something only in this era of the ledger.
     era: i64,
+    follower: Option<tokio::sync::OwnedSemaphorePermit>,
 }
 
 impl Service {
@@ -87,13 +89,15 @@ impl Service {
         let page = HistoryPage { after, until, newest_first: false, limit: PAGE, node };
         let notes =
             Notes { history_begins: self.history_begins(since).await?, ..self.notes_on_changes(&filter).await? };
-        Ok(ChangeCursor { notes, filter: Arc::new(filter), page, departed: HashMap::default(), era })
+        Ok(ChangeCursor { notes, filter: Arc::new(filter), page, departed: HashMap::default(), era, follower: None })
     }
 
     /// Of the fleet's notes, only those on what the filter means hold for its history too.
     pub(super) async fn notes_on_changes(&self, filter: &Filter) -> Result<Notes, Error> {
         let filter = filter.clone();
-        let hints = self.ask(None, cost::PER_NODE, move |snapshot| query::misreadings(snapshot, &filter)).await?;
+        let hints = self
+            .ask(None, Cost::NODES + Cost::of_filter(&filter), move |snapshot| query::misreadings(snapshot, &filter))
+            .await?;
         Ok(Notes { hints, ..self.notes(None) })
     }
 
@@ -167,8 +171,9 @@ impl Service {
             }
         }
         let (filter, departed) = (Arc::clone(&cursor.filter), std::mem::take(&mut cursor.departed));
-        let judge = self.work_on(snapshot, cost::SLOW, move |snapshot| {
-            changes.retain(|change| relevance::concerns(&filter, snapshot, &departed, change));
+        let judge = self.work_on(snapshot, Cost::of_judging_some(&filter, changes.len()), move |snapshot| {
+            changes
+                .retain(|change| !interrupt::is_asked() && relevance::concerns(&filter, snapshot, &departed, change));
             (changes, departed)
         });
         (changes, cursor.departed) = judge.await?;
@@ -181,8 +186,25 @@ impl Service {
         Ok(held.and_then(|(_, node)| node.gpus.iter().find(|gpu| card.holds(gpu)).cloned()))
     }
 
+    /// Lets `cursor` go on past its end, with [`Self::next_new_changes`].
+    pub(crate) fn follow(&self, cursor: &mut ChangeCursor) -> Result<(), Error> {
+        cursor.follower = Some(self.lanes.admit_follower()?);
+        Ok(())
+    }
+
+    /// What the next commit brings; nothing if none comes within `patience`.
+    pub(crate) async fn next_new_changes(
+        &self,
+        cursor: &mut ChangeCursor,
+        patience: Duration,
+    ) -> Result<Vec<Change>, Error> {
+        let _ = tokio::time::timeout(patience, self.extend_changes(cursor)).await;
+        let _turn = self.lanes.following.acquire().await;
+        Ok(self.next_changes(cursor).await?.unwrap_or_default())
+    }
+
     /// Waits for the next commit, and moves the end of `cursor` there.
-    pub(crate) async fn extend_changes(&self, cursor: &mut ChangeCursor) {
+    async fn extend_changes(&self, cursor: &mut ChangeCursor) {
         let (mut views, read): (_, Position) = (self.ledger.published.subscribe(), cursor.page.until);
         if let Ok(view) = views.wait_for(|view| view.head > read || view.era != cursor.era).await {
             cursor.page.until = view.head.max(read);

@@ -10,6 +10,7 @@ mod queries;
 mod run;
 mod sessions;
 mod show;
+mod work;
 
 use std::sync::Arc;
 
@@ -39,6 +40,7 @@ pub struct Service {
     failed_logins: authentication::FailedLogins,
     past: past::LastLoaded,
     audits: audit::Audits,
+    lanes: work::Lanes,
 }
 
 /// How this collector presents itself.
@@ -59,8 +61,11 @@ impl Service {
         stop: CancellationToken,
     ) -> anyhow::Result<(Arc<Self>, tokio::task::JoinHandle<()>)> {
         let (ledger, writer) = Ledger::open(store.clone(), rules.clone(), stop.clone()).await?;
-        let (failed_logins, past, audits) = Default::default();
-        Ok((Arc::new(Self { ledger, store, rules, site, stop, failed_logins, past, audits }), tokio::spawn(writer)))
+        let (failed_logins, past, audits, lanes) = Default::default();
+        Ok((
+            Arc::new(Self { ledger, store, rules, site, stop, failed_logins, past, audits, lanes }),
+            tokio::spawn(writer),
+        ))
     }
 
     pub fn now(&self) -> Timestamp {

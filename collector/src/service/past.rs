@@ -1,6 +1,10 @@
 //! The fleet now, or at a moment in the past.
 
-use std::{ops::RangeInclusive, sync::Arc, time::Duration};
+use std::{
+    ops::RangeInclusive,
+    sync::{Arc, Weak},
+    time::{Duration, Instant},
+};
 
 use foldhash::HashMap;
 use gpucensus_model::{Filter, LastSeen, NodeStatus, Text};
@@ -11,7 +15,8 @@ use super::{Changes, Service};
 use crate::{
     Error,
     history::{self, relevance::concerns},
-    query::cost,
+    interrupt,
+    query::Cost,
     records::{Position, Unread, Version},
     snapshot::Snapshot,
     store::{Session, StoreError},
@@ -20,8 +25,36 @@ use crate::{
 /// People ask several questions about one moment, but a second fleet should not stay in memory for good.
 const KEEP_PAST: Duration = Duration::from_secs(60);
 
-/// Its lock also lets only one past fleet load at a time.
-pub(super) type LastLoaded = Arc<Mutex<Option<Arc<Past>>>>;
+/// Fleets beside the present one that may be in memory at once. A client that stops reading holds on to its own.
+const MAX_LOADED: usize = 4;
+/// How long a question waits for one of them to be let go.
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
+
+/// Its lock also lets only one fleet load at a time.
+pub(super) type LastLoaded = Arc<Mutex<Loaded>>;
+
+#[derive(Default)]
+pub(super) struct Loaded {
+    last: Option<Arc<Past>>,
+    in_use: Vec<Weak<Snapshot>>,
+}
+
+impl Loaded {
+    async fn wait_for_room(&mut self, deadline: Instant) -> Result<(), Error> {
+        loop {
+            self.in_use.retain(|snapshot| snapshot.strong_count() > 0);
+            if self.in_use.len() < MAX_LOADED {
+                return Ok(());
+            }
+            if Instant::now() > deadline {
+                return Err(Error::OverLimit(format!(
+                    "{MAX_LOADED} answers about other moments are still being read: try again when one has ended"
+                )));
+            }
+            tokio::time::sleep(LONGEST_WAIT / 200).await;
+        }
+    }
+}
 
 /// Which fleet a question is about.
 #[derive(Clone, Copy)]
@@ -54,9 +87,14 @@ pub(super) struct Past {
 }
 
 impl Past {
-    async fn load(session: &mut Session, position: Position, edition: u64) -> Result<Self, StoreError> {
+    async fn load(
+        session: &mut Session,
+        position: Position,
+        edition: u64,
+        present: Vec<Version>,
+    ) -> Result<Self, StoreError> {
         let (mut nodes, mut all_unread) = (Vec::new(), HashMap::default());
-        for Version { mut node, unread, .. } in session.nodes_at(position).await? {
+        for Version { mut node, unread, .. } in session.nodes_at(position, present).await? {
             all_unread.extend((!unread.is_empty()).then(|| (node.name.clone(), unread)));
             // Heartbeats have no history: all that is known is that the node was heard in time.
             if node.status == NodeStatus::Online {
@@ -99,9 +137,13 @@ impl Service {
         snapshot: Arc<Snapshot>,
         period: RangeInclusive<Position>,
     ) -> Result<Arc<Snapshot>, Error> {
-        let _turn = self.past.lock().await;
+        let deadline = Instant::now() + LONGEST_WAIT;
+        let mut loaded = self.past.lock().await;
+        loaded.wait_for_room(deadline).await?;
         let load = async { self.store.session().await?.archived_within(period).await };
-        Ok(with_archived(snapshot, load.await.map_err(Error::database)?))
+        let whole = with_archived(Arc::clone(&snapshot), load.await.map_err(Error::database)?);
+        loaded.in_use.extend((!Arc::ptr_eq(&whole, &snapshot)).then(|| Arc::downgrade(&whole)));
+        Ok(whole)
     }
 
     /// `snapshot`, with the archived nodes that have these names.
@@ -131,41 +173,52 @@ impl Service {
         self.ledger.catch_up().await?;
         let after = self.add_archived(self.snapshot(to).await?, before.position + 1..=position_of(to)).await?;
         let (notes, time) = (self.notes_on_changes(&filter).await?, to.unwrap_or_else(|| self.now()));
-        let compare = self.work_on(after, cost::SLOW, move |after| {
+        let compare = self.work_on(after, Cost::of_judging(&filter) + Cost::per_node(2000), move |after| {
             let (mut changes, none) =
                 (history::diff(&before.snapshot, &before.unread, after, time), HashMap::default());
-            changes.retain(|it| concerns(&filter, after, &none, it) || concerns(&filter, &before.snapshot, &none, it));
+            let is_wanted =
+                |it: &_| concerns(&filter, after, &none, it) || concerns(&filter, &before.snapshot, &none, it);
+            changes.retain(|it| !interrupt::is_asked() && is_wanted(it));
             changes
         });
         Ok(Changes { changes: compare.await?, notes })
     }
 
     async fn past_at(&self, time: Timestamp) -> Result<Arc<Past>, Error> {
-        let mut last = self.past.lock().await;
+        let deadline = Instant::now() + LONGEST_WAIT;
+        let mut loaded = self.past.lock().await;
         let edition = self.ledger.published.view().edition;
-        let load = async {
-            let mut session = self.store.session().await?;
-            let position = session.last_version_at(time.as_microsecond()).await?;
-            match last.take().filter(|past| (past.position, past.edition) == (position, edition)) {
-                Some(past) => anyhow::Ok((past, false)),
-                None => Ok((Arc::new(Past::load(&mut session, position, edition).await?), true)),
+        let position = async { self.store.session().await?.last_version_at(time.as_microsecond()).await };
+        let position = position.await.map_err(Error::database)?;
+        loaded.last.take_if(|past| (past.position, past.edition) != (position, edition));
+        let past = match loaded.last.clone() {
+            Some(past) => past,
+            None => {
+                loaded.wait_for_room(deadline).await?;
+                let past = Arc::new(self.load_past(position, edition).await.map_err(Error::database)?);
+                loaded.in_use.push(Arc::downgrade(&past.snapshot));
+                past
             }
         };
-        let (past, is_new) = load.await.map_err(Error::database)?;
         // Checked last, so that a removal during the load is noticed too.
         if let Some(begins) = self.history_begins(Some(time)).await? {
             return Err(Error::NotFound(format!(
                 "the retention setting has removed the history before {begins:.0}: ask about a later time"
             )));
         }
-        *last = Some(Arc::clone(&past));
-        if is_new {
-            let (last, position) = (Arc::clone(&self.past), past.position);
+        if loaded.last.replace(Arc::clone(&past)).is_none() {
+            let loaded = Arc::clone(&self.past);
             tokio::spawn(async move {
                 tokio::time::sleep(KEEP_PAST).await;
-                last.lock().await.take_if(|past| past.position == position);
+                loaded.lock().await.last.take_if(|past| past.position == position);
             });
         }
         Ok(past)
+    }
+
+    async fn load_past(&self, position: Position, edition: u64) -> Result<Past, StoreError> {
+        // A database that takes no writes can still be read, the slow way.
+        let present = self.ledger.apply(|draft| Ok(draft.present_versions())).await.unwrap_or_default();
+        Past::load(&mut self.store.session().await?, position, edition, present).await
     }
 }

@@ -4,30 +4,32 @@ use std::sync::Arc;
 
 use gpucensus_model::Filter;
 use jiff::Timestamp;
-use tokio::sync::Semaphore;
 
 use super::{Service, past::Moment};
 use crate::{
     Error,
-    query::{self, Answer, Count, Match, Notes, Query, cost},
+    query::{self, Answer, Cost, Count, Match, Notes, Query},
     snapshot::Snapshot,
 };
 
-/// Slow queries that run at once; others wait their turn.
-static SLOW_QUERIES: Semaphore = Semaphore::const_new(4);
+/// An answer with more rows than this is large.
+const SMALL_ANSWER_ROWS: usize = 5000;
 
 impl Service {
     pub async fn answer(&self, query: Query, at: Option<Timestamp>) -> Result<Answer, Error> {
         let mut answer = self
-            .ask(Moment::of(&query.filter, at), cost::of_query(&query), move |snapshot| query.answer(snapshot))
+            .ask(Moment::of(&query.filter, at), Cost::of_query(&query), move |snapshot| query.answer(snapshot))
             .await??;
+        if answer.len() > SMALL_ANSWER_ROWS {
+            answer.turn = Some(self.lanes.admit_large_answer().await?);
+        }
         self.complete(&mut answer.notes, at);
         Ok(answer)
     }
 
     pub async fn count(&self, filter: Filter, at: Option<Timestamp>) -> Result<Count, Error> {
         let mut count = self
-            .ask(Moment::of(&filter, at), cost::of_filter(&filter), move |snapshot| query::count(snapshot, &filter))
+            .ask(Moment::of(&filter, at), Cost::of_filter(&filter), move |snapshot| query::count(snapshot, &filter))
             .await?;
         self.complete(&mut count.notes, at);
         Ok(count)
@@ -40,7 +42,7 @@ impl Service {
         capacity_only: bool,
         at: Option<Timestamp>,
     ) -> Result<(Vec<Match>, Notes), Error> {
-        let cost = cost::of_filter(&filter) + cost::PER_NODE;
+        let cost = Cost::of_filter(&filter) + Cost::NODES;
         let (nodes, mut notes) =
             self.ask(Moment::of(&filter, at), cost, move |it| query::matches(it, &filter, capacity_only)).await?;
         self.complete(&mut notes, at);
@@ -54,11 +56,10 @@ impl Service {
         notes
     }
 
-    /// A quick question would spend longer changing threads than working. A slow one must not hold up heartbeats.
     pub(crate) async fn ask<T: Send + 'static>(
         &self,
         moment: impl Into<Moment>,
-        cost: usize,
+        cost: Cost,
         question: impl FnOnce(&Arc<Snapshot>) -> T + Send + 'static,
     ) -> Result<T, Error> {
         self.work_on(self.snapshot_of(moment.into()).await?, cost, question).await
@@ -67,18 +68,10 @@ impl Service {
     pub(super) async fn work_on<T: Send + 'static>(
         &self,
         snapshot: Arc<Snapshot>,
-        cost: usize,
+        cost: Cost,
         question: impl FnOnce(&Arc<Snapshot>) -> T + Send + 'static,
     ) -> Result<T, Error> {
-        if cost::is_quick(cost, &snapshot) {
-            return Ok(question(&snapshot));
-        }
-        let turn = SLOW_QUERIES.acquire().await;
-        let work = tokio::task::spawn_blocking(move || {
-            let _turn = turn;
-            question(&snapshot)
-        });
-        work.await.map_err(|error| Error::Unavailable(format!("the query did not finish ({error}): try again")))
+        self.lanes.run(cost.weight(&snapshot), move || question(&snapshot)).await
     }
 
     pub(crate) fn complete(&self, notes: &mut Notes, at: Option<Timestamp>) {

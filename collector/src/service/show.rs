@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::Service;
 use crate::{
     Error,
-    query::{self, Match, Notes, cost},
+    query::{self, Cost, Match, Notes},
     records::Position,
     store::CardPlace,
 };
@@ -60,7 +60,7 @@ impl Service {
         }
 
         let filter = self.cards_filter(&subject)?;
-        shown.nodes = self.ask(at, cost::of_filter(&filter), move |it| query::matches(it, &filter, false)).await?.0;
+        shown.nodes = self.ask(at, Cost::of_filter(&filter), move |it| query::matches(it, &filter, false)).await?.0;
         if let Subject::Node(name) | Subject::Name(name) = &subject
             && shown.nodes.is_empty()
             && let Some(node) = self.add_named(Arc::default(), vec![name.into()], at).await?.node(name)

@@ -28,9 +28,3 @@ impl<'a> FromIterator<Value<'a>> for Dictionary<'a> {
         Self { values: distinct.into_iter().map(|(value, _)| value).collect(), codes }
     }
 }
-
-impl Dictionary<'_> {
-    pub fn into_owned(self) -> Dictionary<'static> {
-        Dictionary { values: self.values.into_iter().map(Value::into_owned).collect(), codes: self.codes }
-    }
-}

@@ -123,7 +123,7 @@ impl Session {
             AND EXISTS (SELECT 1 FROM gpu_versions g WHERE g.at = v.gpus_at AND g.{column} = $3) ORDER BY v.at DESC LIMIT 1"
         );
         let found = self.fetch(&sql, vec![node.into(), until.into(), value.into()], |row| row.get("at")).await?;
-        let version = self.versions_at(&found, 0).await?.pop();
+        let version = self.versions_at(&found, super::read::KnownGpus::None).await?.pop();
         Ok(found.first().zip(version).map(|(&at, (_, it))| (at, Node { name: node.into(), ..Node::clone(&it.node) })))
     }
 }

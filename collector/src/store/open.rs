@@ -4,21 +4,35 @@ use std::{
     fs::{File, TryLockError},
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, LazyLock},
     time::Duration,
 };
 
 use anyhow::{Context, bail};
 use gpucensus_proto::{private_file, token::Secret};
 use sqlx::{
-    migrate::{MigrateError, Migrator},
+    SqlStr,
+    migrate::{MigrateError, Migration, MigrationType, Migrator},
     pool::PoolOptions,
 };
 
 use super::{Database, Result, Store, postgres, session::Pool, sqlite};
 
-static SQLITE_MIGRATIONS: Migrator = sqlx::migrate!("migrations/sqlite");
-static POSTGRES_MIGRATIONS: Migrator = sqlx::migrate!("migrations/postgres");
+/// As `sqlx::migrate!` makes them. That macro would have the build compile both database drivers a second time.
+macro_rules! migrations {
+    ($database:literal) => {
+        migrations!($database: 1 "0001_inventory", 2 "0002_verdicts")
+    };
+    ($database:literal: $($version:literal $file:literal),+) => {
+        LazyLock::new(|| Migrator::with_migrations(vec![$({
+            let sql = SqlStr::from_static(include_str!(concat!("../../migrations/", $database, "/", $file, ".sql")));
+            Migration::new($version, $file["0000_".len()..].into(), MigrationType::Simple, sql, false)
+        }),+]))
+    };
+}
+
+static SQLITE_MIGRATIONS: LazyLock<Migrator> = migrations!("sqlite");
+static POSTGRES_MIGRATIONS: LazyLock<Migrator> = migrations!("postgres");
 
 /// One for the ledger's writer, and the rest for history.
 const CONNECTIONS: u32 = 5;
@@ -138,17 +152,16 @@ fn create_and_lock(path: &Path) -> Result<File> {
 
 #[cfg(test)]
 mod tests {
-    use sqlx::{
-        SqlStr,
-        migrate::{Migration, MigrationType},
-    };
 
     use super::*;
 
     #[test]
-    fn both_databases_have_the_same_versions() {
-        let versions = |migrator: &Migrator| migrator.iter().map(|it| it.version).collect::<Vec<_>>();
-        assert_eq!(versions(&SQLITE_MIGRATIONS), versions(&POSTGRES_MIGRATIONS));
+    fn every_file_is_a_migration() {
+        for (folder, migrator) in
+            [("migrations/sqlite", &SQLITE_MIGRATIONS), ("migrations/postgres", &POSTGRES_MIGRATIONS)]
+        {
+            assert_eq!(std::fs::read_dir(folder).unwrap().count(), migrator.iter().count(), "{folder}");
+        }
     }
 
     #[tokio::test]

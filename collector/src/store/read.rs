@@ -18,6 +18,19 @@ use crate::records::{NodeId, Position, Registration, ReportMark, Role, TokenReco
 /// Nodes whose GPUs are fetched in one query.
 const NODES_AT_ONCE: usize = 500;
 
+/// One look-up for each node costs the same however long the history is.
+const NEWEST: &str = "(SELECT max(at) FROM node_versions v WHERE v.node_id = r.node_id AND at <= $1) AS newest";
+
+/// The GPU rows that need not be read.
+#[derive(Clone, Copy)]
+pub(super) enum KnownGpus<'a> {
+    None,
+    /// The caller has those that were written up to here, and fills them in.
+    UpTo(Position),
+    /// By their position.
+    Sets(&'a HashMap<Position, Arc<[Gpu]>>),
+}
+
 /// The one row of the `ledger` table.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Head {
@@ -88,24 +101,39 @@ impl Session {
     }
 
     /// Every node as it was at `position`, under its present name. Those that were archived by then are left out.
-    pub async fn nodes_at(&mut self, position: Position) -> Result<Vec<Version>> {
-        Ok(named(self.nodes_where(&format!("archived IS NULL OR archived > {position}"), position).await?))
+    /// What `present` has of them is not read again.
+    pub async fn nodes_at(&mut self, position: Position, present: Vec<Version>) -> Result<Vec<Version>> {
+        let sql =
+            format!("SELECT node_id, name, {NEWEST} FROM registrations r WHERE archived IS NULL OR archived > $1");
+        let read = |row: &Row| {
+            Ok((NodeId(row.get("node_id")?), row.get::<Text>("name")?, row.optional::<Position>("newest")?))
+        };
+        let known_gpus = present.iter().map(|it| (it.gpus_at, Arc::clone(&it.node.gpus))).collect();
+        let mut present: HashMap<_, _> = present.into_iter().map(|it| (it.at, it)).collect();
+        let (mut nodes, mut names, mut positions) = (Vec::new(), HashMap::default(), Vec::new());
+        for (id, name, newest) in self.fetch(&sql, vec![position.into()], read).await? {
+            match newest.and_then(|at| present.remove(&at)) {
+                Some(unchanged) => nodes.push(unchanged),
+                None => {
+                    names.insert(id, name);
+                    positions.extend(newest);
+                }
+            }
+        }
+        positions.sort_unstable();
+        nodes.extend(with_names(self.versions_at(&positions, KnownGpus::Sets(&known_gpus)).await?, names));
+        Ok(nodes)
     }
 
     /// The registrations that meet `condition`, and each one's newest version up to `position`.
     pub(super) async fn nodes_where(&mut self, condition: &str, position: Position) -> Result<Nodes> {
-        // One look-up for each node costs the same however long the history is.
-        let sql = format!(
-            "SELECT {}, (SELECT max(at) FROM node_versions v WHERE v.node_id = r.node_id AND at <= $1) AS newest
-             FROM registrations r WHERE {condition}",
-            tables::REGISTRATIONS.names()
-        );
+        let sql = format!("SELECT {}, {NEWEST} FROM registrations r WHERE {condition}", tables::REGISTRATIONS.names());
         let read = |row: &Row| Ok((registration(row)?, row.optional::<Position>("newest")?));
         let (registrations, newest): (Vec<_>, Vec<_>) =
             self.fetch(&sql, vec![position.into()], read).await?.into_iter().unzip();
         let mut positions: Vec<_> = newest.into_iter().flatten().collect();
         positions.sort_unstable();
-        Ok((registrations, self.versions_at(&positions, 0).await?))
+        Ok((registrations, self.versions_at(&positions, KnownGpus::None).await?))
     }
 
     /// Each node's newest version after `range.start`, up to and including `range.end`.
@@ -113,30 +141,36 @@ impl Session {
         let sql = "SELECT max(at) AS at FROM (SELECT node_id + 0 AS node, at FROM node_versions WHERE at > $1 AND at <= $2) recent
                    GROUP BY node ORDER BY 1";
         let positions = self.fetch(sql, vec![range.start.into(), range.end.into()], |row| row.get("at")).await?;
-        self.versions_at(&positions, range.start).await
+        self.versions_at(&positions, KnownGpus::UpTo(range.start)).await
     }
 
-    /// GPUs that were written up to `known_until` are left out.
     pub(super) async fn versions_at(
         &mut self,
         positions: &[Position],
-        known_until: Position,
+        known: KnownGpus<'_>,
     ) -> Result<Vec<(NodeId, Version)>> {
+        let known_set = |at: Position| match known {
+            KnownGpus::None => None,
+            KnownGpus::UpTo(last) => (at <= last).then(Arc::default),
+            KnownGpus::Sets(sets) => sets.get(&at).cloned(),
+        };
         let mut shared = Shared::default();
         let mut versions = Vec::with_capacity(positions.len());
         for positions in positions.chunks(NODES_AT_ONCE) {
             let sql = tables::NODE_VERSIONS.select(&among("at", positions.iter().copied()));
             let rows = self.fetch(&sql, Vec::new(), |row| version(row, &mut shared.labels)).await?;
             self.load_shared(&tables::SYSTEMS, &mut shared.systems, rows.iter().map(|row| row.1).collect()).await?;
-            let sets = rows.iter().map(|row| row.2.gpus_at).filter(|&at| at > known_until).collect();
+            let sets = rows.iter().map(|row| row.2.gpus_at).filter(|&at| known_set(at).is_none()).collect();
             let mut sets = self.gpu_sets(sets, &mut shared.specs).await?;
             for (id, system_id, mut version) in rows {
                 let node = Arc::make_mut(&mut version.node);
                 node.system = Arc::clone(shared.systems.get(&system_id).ok_or_else(|| absent("system_id", system_id))?);
-                let mut gpus = sets.remove(&version.gpus_at).unwrap_or_default();
-                // An older release may have written them.
-                faults::settle(&mut gpus, &node.problems);
-                node.gpus = gpus.into();
+                node.gpus = known_set(version.gpus_at).unwrap_or_else(|| {
+                    let mut gpus = sets.remove(&version.gpus_at).unwrap_or_default();
+                    // An older release may have written them.
+                    faults::settle(&mut gpus, &node.problems);
+                    gpus.into()
+                });
                 versions.push((id, version));
             }
         }
@@ -146,7 +180,7 @@ impl Session {
     async fn gpu_sets(
         &mut self,
         positions: Vec<Position>,
-        specs: &mut HashMap<i64, Arc<GpuSpec>>,
+        specs: &mut HashMap<i64, Arc<StoredSpec>>,
     ) -> Result<HashMap<Position, Vec<Gpu>>> {
         let mut sets = HashMap::<_, Vec<_>>::default();
         if positions.is_empty() {
@@ -157,8 +191,9 @@ impl Session {
         let rows = self.fetch(&sql, Vec::new(), |row| gpu(row, &placeholder)).await?;
         self.load_shared(&tables::GPU_SPECS, specs, rows.iter().map(|row| row.1).collect()).await?;
         for (at, spec_id, gpu) in rows {
-            let spec = Arc::clone(specs.get(&spec_id).ok_or_else(|| absent("spec_id", spec_id))?);
-            sets.entry(at).or_default().push(Gpu { spec, ..gpu });
+            let stored = specs.get(&spec_id).ok_or_else(|| absent("spec_id", spec_id))?;
+            let (spec, vbios) = (Arc::clone(&stored.spec), gpu.vbios.or_else(|| stored.vbios.clone()));
+            sets.entry(at).or_default().push(Gpu { spec, vbios, ..gpu });
         }
         Ok(sets)
     }
@@ -184,7 +219,10 @@ pub(super) type Nodes = (Vec<(NodeId, Registration)>, Vec<(NodeId, Version)>);
 
 /// The versions, each with its node's name filled in.
 pub(super) fn named((registrations, versions): Nodes) -> Vec<Version> {
-    let mut names: HashMap<NodeId, Text> = registrations.into_iter().map(|(id, it)| (id, it.name)).collect();
+    with_names(versions, registrations.into_iter().map(|(id, it)| (id, it.name)).collect())
+}
+
+fn with_names(versions: Vec<(NodeId, Version)>, mut names: HashMap<NodeId, Text>) -> Vec<Version> {
     let name = |(id, mut version): (NodeId, Version)| {
         Arc::make_mut(&mut version.node).name = names.remove(&id)?;
         Some(version)
@@ -192,11 +230,19 @@ pub(super) fn named((registrations, versions): Nodes) -> Vec<Version> {
     versions.into_iter().filter_map(name).collect()
 }
 
+/// Schema 1 kept the VBIOS in the spec.
+#[derive(Default, serde::Deserialize)]
+struct StoredSpec {
+    vbios: Option<Text>,
+    #[serde(flatten)]
+    spec: Arc<GpuSpec>,
+}
+
 /// One copy of each value within one load.
 #[derive(Default)]
 struct Shared {
     systems: HashMap<i64, Arc<System>>,
-    specs: HashMap<i64, Arc<GpuSpec>>,
+    specs: HashMap<i64, Arc<StoredSpec>>,
     /// By their JSON.
     labels: HashMap<String, Arc<Labels>>,
 }
@@ -287,6 +333,7 @@ fn gpu(row: &Row, placeholder: &Arc<GpuSpec>) -> Result<(Position, i64, Gpu)> {
         index: row.optional("gpu_index")?,
         uuid: row.parsed("uuid")?,
         serial: row.optional("serial")?,
+        vbios: row.optional("vbios")?,
         pci: row.parsed("pci")?,
         minor: row.optional("minor")?,
         numa_node: row.optional("numa_node")?,

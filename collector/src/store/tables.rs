@@ -81,7 +81,7 @@ tables! {
     GPU_VERSIONS gpu_versions Impossible (
         at Integer, position Integer, node_id Integer, spec_id Integer, state Text, gpu_index Integer, uuid Text,
         serial Text, pci Text, minor Integer, numa_node Integer, peers Integer, duplicate Integer,
-        card_attributes Text, mig_devices Text, verdict Text
+        card_attributes Text, mig_devices Text, verdict Text, vbios Text
     )
     CARDS cards Keep (at Integer, uuid Text, node_id Integer, serial Text)
     HISTORY history Impossible (

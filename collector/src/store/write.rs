@@ -210,7 +210,7 @@ impl Writes {
                         spec.memory_usable,
                         spec.memory().map(|bytes| memory::nominal_gb(bytes).ceil() as i64),
                         spec.sms,
-                        spec.vbios.clone(),
+                        None::<String>,
                         spec.ecc,
                         spec.mig,
                         json,
@@ -242,6 +242,7 @@ impl Writes {
                         unless_empty(&gpu.card_attributes.iter().collect::<Vec<_>>()),
                         unless_empty(&gpu.mig_devices),
                         gpu.state.name(),
+                        gpu.vbios.clone(),
                     ]
                 );
             }

@@ -86,16 +86,12 @@ fn unchecked(audit: &Audit) -> Markup {
     }
 }
 
-fn no_findings(audit: &Audit) -> Markup {
+pub fn no_findings(audit: &Audit) -> Markup {
     parts::nothing(match (audit.nodes, audit.unchecked.is_empty()) {
         (0, _) => "Nothing was audited: no node matches.",
         (_, true) => "No findings.",
         (_, false) => "No findings, but some checks could not be made.",
     })
-}
-
-pub fn brief(visit: &Visit, audit: &Audit, most: usize) -> Markup {
-    if audit.findings.is_empty() { no_findings(audit) } else { list(visit, audit.findings.iter().take(most)) }
 }
 
 pub fn list<'a>(visit: &Visit, findings: impl Iterator<Item = &'a Finding>) -> Markup {

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use gpucensus_model::{Audit, NodeStatus, Severity, fields, memory};
+use gpucensus_model::{NodeStatus, Severity, fields, memory};
 use maud::{Markup, html};
 
 use super::{Link, Page, Visit, changes, charts, controls, findings, map, parts};
 use crate::{
     AuditQuery, ChangesQuery, Error,
+    audit::Worst,
     http::params::AT,
-    query::{Answer, Listing, Notes, Query, cost},
+    query::{Answer, Cost, Listing, Notes, Query},
     snapshot::Snapshot,
 };
 
@@ -38,14 +39,19 @@ struct Fleet {
 async fn content(visit: &Visit) -> Result<Markup, Error> {
     let (service, at, own) = (&visit.service, visit.at()?, visit.clone());
     let (fleet, audit, latest) = tokio::join!(
-        service.ask(at, cost::PER_CARD, move |snapshot| fleet(&own, snapshot)),
-        service.audit(AuditQuery { at, ..AuditQuery::default() }),
+        service.ask(at, Cost::CARDS, move |snapshot| fleet(&own, snapshot)),
+        service.worst_findings(at, FINDINGS),
         service.latest_changes(ChangesQuery { until: at, newest: Some(CHANGES), ..ChangesQuery::default() }),
     );
     let Some(fleet) = fleet?? else {
         return Ok(if at.is_some() { parts::nothing("No node had been recorded by then.") } else { welcome() });
     };
-    let audit = audit?.audit;
+    let worst = audit?;
+    let worst_findings = if worst.findings.is_empty() {
+        findings::no_findings(&service.audit(AuditQuery { at, ..AuditQuery::default() }).await?.audit)
+    } else {
+        findings::list(visit, worst.findings.iter())
+    };
     // The rest of the page needs no database.
     let latest = latest.map_or_else(
         |error| parts::error(&error.to_string()),
@@ -53,14 +59,13 @@ async fn content(visit: &Visit) -> Result<Markup, Error> {
     );
     let all_changes = Link::to(changes::PAGE.path).set("until", visit.params.get(&AT).unwrap_or_default());
     Ok(html! {
-        div.tiles { (fleet.totals) (findings_tile(visit, &audit)) }
+        div.tiles { (fleet.totals) (findings_tile(visit, &worst)) }
         (parts::notes(&service.notes(at)))
         (fleet.notes)
         (fleet.map)
         div.pair {
             (parts::panel("Usable GPUs by compute capability and memory", None, &fleet.matrix))
-            (parts::panel("Worst findings", Some(visit.link(findings::PAGE.path)), &findings::brief(visit, &audit,
-                FINDINGS)))
+            (parts::panel("Worst findings", Some(visit.link(findings::PAGE.path)), &worst_findings))
             (parts::panel("Models", None, &fleet.models))
             div.stack {
                 (parts::panel("Drivers", None, &fleet.drivers))
@@ -120,14 +125,14 @@ fn totals(visit: &Visit, snapshot: &Snapshot, models: &Answer) -> Markup {
     }
 }
 
-fn findings_tile(visit: &Visit, audit: &Audit) -> Markup {
-    let (errors, warnings) = (audit.count(Severity::Error), audit.count(Severity::Warning));
+fn findings_tile(visit: &Visit, worst: &Worst) -> Markup {
+    let (errors, warnings) = (worst.count(Severity::Error), worst.count(Severity::Warning));
     let detail = html! {
         @if errors > 0 { span.badge.bad { (parts::counted(errors, "error")) } }
         @if warnings > 0 { span.badge.warn { (parts::counted(warnings, "warning")) } }
         @if errors + warnings == 0 { "no errors or warnings" }
     };
-    tile("Findings", visit.link(findings::PAGE.path), &parts::number(audit.findings.len()), &detail)
+    tile("Findings", visit.link(findings::PAGE.path), &parts::number(worst.all.len()), &detail)
 }
 
 fn tile(title: &str, link: Link, figure: &str, detail: &Markup) -> Markup {

@@ -86,7 +86,15 @@ pub(super) fn read_content(file: Arc<str>, name: Option<Text>, content: &[u8], n
     }
     let mut found = Found::default();
     match paste::hosts(&text) {
-        Ok(hosts) => hosts.iter().for_each(|host| found.append(sections::read(host))),
+        Ok(hosts) => {
+            for host in &hosts {
+                found.append(sections::read(host));
+                if let Some(refusal) = found.refusal() {
+                    found = Found { errors: vec![refusal], ..Found::default() };
+                    break;
+                }
+            }
+        }
         Err(error) => found.errors.push(error),
     }
     if found.dumps.is_empty() && found.errors.is_empty() {

@@ -161,6 +161,21 @@ struct Found {
 }
 
 impl Found {
+    /// A file with more than these is no dump.
+    const MAX_REMARKS: usize = 20_000;
+    const MAX_DUMPS: usize = 300_000;
+
+    /// For one file: says why it is not worth reading on, if it is not.
+    fn refusal(&self) -> Option<Remark> {
+        if self.errors.len() + self.warnings.len() > Self::MAX_REMARKS {
+            let first = self.errors.first().or(self.warnings.first())?;
+            let message = format!("{}; and more than {} other places cannot be read", first.message, Self::MAX_REMARKS);
+            return Some(Remark { message, ..first.clone() });
+        }
+        let dump = self.dumps.get(Self::MAX_DUMPS)?;
+        Some(Remark::at(dump.line, format!("the limit is {} dumps in a file: split it", Self::MAX_DUMPS)))
+    }
+
     fn add(&mut self, dump: Result<Dump, Remark>) {
         match dump {
             Ok(dump) => self.dumps.push(dump),

@@ -9,6 +9,10 @@ use super::Remark;
 /// More than a file of the largest size has, unless its lines are too short to be a dump's.
 const MAX_LINES: u32 = 40_000_000;
 
+/// Each line costs memory of its own, so a file of more lines than this must have lines as long as a dump's.
+const MAX_SHORT_LINES: usize = 500_000;
+const LEAST_MEAN_LINE_BYTES: usize = 12;
+
 /// Never blank.
 #[derive(Debug, Clone, Copy)]
 pub struct Line<'a> {
@@ -26,14 +30,23 @@ pub struct Host<'a> {
 }
 
 pub fn hosts(text: &str) -> Result<Vec<Host<'_>>, Remark> {
+    let line_end = if text.contains('\n') { '\n' } else { '\r' };
     let mut lines = Vec::new();
-    for (raw, number) in text.split_inclusive(if text.contains('\n') { '\n' } else { '\r' }).zip(1..) {
+    let mut bytes = 0;
+    for (raw, number) in text.split_inclusive(line_end).zip(1..) {
         if number > MAX_LINES {
             return Err(Remark::at(number, format!("the limit is {MAX_LINES} lines: split the file")));
         }
         let text = without_quoting(raw.trim_end_matches(['\n', '\r']));
         if !text.trim_start().is_empty() {
             lines.push(Line { text, number, terminated: raw.ends_with(['\n', '\r']) });
+            bytes += text.len();
+            if lines.len() > MAX_SHORT_LINES && bytes < lines.len() * LEAST_MEAN_LINE_BYTES {
+                return Err(Remark::at(
+                    number,
+                    "these lines are too short to be a dump's: check that it is the right file",
+                ));
+            }
         }
     }
     let (mut unreached, mut named) = (Vec::new(), 0);
@@ -44,7 +57,7 @@ pub fn hosts(text: &str) -> Result<Vec<Host<'_>>, Remark> {
     // A few of the tools' own lines look prefixed too, as "Integrated: No" does.
     let sample = lines.iter().step_by(lines.len().div_ceil(1000).max(1)).filter(|line| !is_chatter(line.text));
     let (prefixed, all) = sample.fold((0, 0), |(n, all), line| (n + usize::from(prefix(line.text).is_some()), all + 1));
-    let mut hosts = if prefixed * 3 > all * 2 { by_prefix(lines) } else { by_heading(lines)? };
+    let mut hosts = if prefixed * 3 > all * 2 { by_prefix(lines)? } else { by_heading(lines)? };
     hosts.append(&mut unreached);
     Ok(hosts)
 }
@@ -59,10 +72,14 @@ fn given_up(line: &str) -> Option<(&str, &str)> {
 fn expand(list: &str, line: &Line<'_>, named: &mut usize) -> Result<Vec<Text>, Remark> {
     let names = hostlist::expand(list).map_err(|error| Remark::at(line.number, error.0))?;
     *named += names.len();
-    if *named > hostlist::MAX_HOSTS {
+    check_hosts(*named, line).map(|()| names)
+}
+
+pub fn check_hosts(count: usize, line: &Line<'_>) -> Result<(), Remark> {
+    if count > hostlist::MAX_HOSTS {
         return Err(Remark::at(line.number, format!("the limit is {} hosts in a file", hostlist::MAX_HOSTS)));
     }
-    Ok(names)
+    Ok(())
 }
 
 /// Drops `> `, code fences, and the `service_1 | ` of Docker Compose. A leading tab may end an empty cell, and stays.
@@ -101,7 +118,7 @@ fn prefix(line: &str) -> Option<(&str, &str)> {
     (spaced && !host.is_empty() && !is_a_program).then(|| (host, rest.get(1..).unwrap_or_default()))
 }
 
-fn by_prefix(lines: Vec<Line<'_>>) -> Vec<Host<'_>> {
+fn by_prefix(lines: Vec<Line<'_>>) -> Result<Vec<Host<'_>>, Remark> {
     let mut hosts: Vec<Host<'_>> = Vec::new();
     let mut positions = HashMap::new();
     for line in lines {
@@ -110,11 +127,12 @@ fn by_prefix(lines: Vec<Line<'_>>) -> Vec<Host<'_>> {
             hosts.push(Host { names: vec![name.into()], lines: Vec::new() });
             hosts.len() - 1
         });
+        check_hosts(hosts.len(), &line)?;
         if !text.trim_start().is_empty() {
             hosts[position].lines.push(Line { text: text.trim_start_matches(['>', ' ']), ..line });
         }
     }
-    hosts
+    Ok(hosts)
 }
 
 /// Splits at the headings of `dshbak`, `clush -b` and Ansible. Text without any is one host's.

@@ -9,6 +9,8 @@ use super::{
     sections::Sign,
 };
 
+const LEAST_MEAN_OBJECT_BYTES: usize = 100;
+
 pub fn sign(line: &str) -> Option<Sign> {
     let inside = line.strip_prefix('[').unwrap_or(line).trim_start();
     let opens_an_object =
@@ -19,6 +21,14 @@ pub fn sign(line: &str) -> Option<Sign> {
 /// Reads one document after another. Lines between them, such as prompts, are passed over.
 pub fn read(lines: &[Line<'_>], found: &mut Found) {
     let text = paste::join(lines);
+    // Each object becomes a GPU of several hundred bytes, however little it says.
+    let objects = text.matches('{').count();
+    if objects > 10_000 && text.len() < objects * LEAST_MEAN_OBJECT_BYTES {
+        return found.errors.push(Remark::at(
+            lines[0].number,
+            "this JSON is not what `gpucensus probe -o json` prints: its objects are nearly empty",
+        ));
+    }
     let (mut rest, mut lines_before) = (text.as_str(), 0);
     while let Some((line, after)) = rest.split_once('\n') {
         let read = match sign(line.trim()) {

@@ -24,6 +24,9 @@ pub fn read(host: &Host<'_>) -> Found {
     for (position, &(tool, start)) in starts.iter().enumerate() {
         let end = starts.get(position + 1).map_or(lines.len(), |next| next.1);
         read_section(tool, &lines[start..end], &mut found);
+        if found.refusal().is_some() {
+            return found;
+        }
     }
     // Failures are looked for in every line: they go to standard error, and land anywhere in the output.
     if found.dumps.iter().all(|dump| dump.tool != Tool::Probe) {

@@ -64,6 +64,7 @@ pub struct Definition {
     tracked: bool,
     peers_agree: bool,
     list: bool,
+    of_product: bool,
 }
 
 #[derive(Clone)]
@@ -137,6 +138,11 @@ impl Field {
             Self::Attribute(number) if CardAttributes::holds(*number) => Scope::Card,
             Self::Attribute(_) => Scope::Spec,
         }
+    }
+
+    /// Whether it is of the spec, and [`GpuSpec::product`] has all that it reads.
+    pub fn is_of_product(&self) -> bool {
+        self.scope() == Scope::Spec && (matches!(self, Self::Attribute(_)) || self.definition().of_product)
     }
 
     fn definition(&self) -> &'static Definition {

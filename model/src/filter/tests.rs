@@ -13,7 +13,6 @@ fn node() -> Node {
         model: Some("NVIDIA H100 80GB HBM3".into()),
         cc: "9.0".parse().ok(),
         memory_total: Some(81559 * MIB),
-        vbios: Some("96.00.9F.00.01".into()),
         power_limit: Some(700),
         mig: Some(true),
         ..GpuSpec::default()
@@ -23,6 +22,7 @@ fn node() -> Node {
         uuid: "GPU-5eed0001-7c41-4b0e-9a53-2d6f18c0e7a1".parse().ok(),
         pci: "3b:00.0".parse().ok(),
         state: GpuState::Ok,
+        vbios: Some("96.00.9F.00.01".into()),
         mig_devices: vec![slice],
         spec: spec.into(),
         ..Gpu::default()

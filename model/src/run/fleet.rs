@@ -1,9 +1,32 @@
 //! A job's verdicts on a whole fleet, in groups.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{Device, Job, Judgement, Verdict};
-use crate::{ComputeCapability, DriverVersion, Gpu, GpuState, Node, Row, Text, natural};
+use crate::{ComputeCapability, DriverVersion, Gpu, GpuState, Node, Text, natural};
+
+/// Nodes that are the same in all that matters to a job or a driver.
+#[derive(Debug, Clone)]
+pub struct Alike {
+    /// Stands for them all.
+    pub node: Node,
+    /// The positions of the GPUs that the caller has chosen, by filter and state.
+    pub chosen: Vec<usize>,
+    pub names: Vec<Text>,
+}
+
+impl Alike {
+    pub fn gpus(&self) -> impl Iterator<Item = &Gpu> {
+        self.chosen.iter().map(|&position| &self.node.gpus[position])
+    }
+}
+
+/// The node alone, with all its GPUs.
+impl From<&Node> for Alike {
+    fn from(node: &Node) -> Self {
+        Self { node: node.clone(), chosen: (0..node.gpus.len()).collect(), names: vec![node.name.clone()] }
+    }
+}
 
 /// GPUs of one model and driver that have the same verdict for the same reason.
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
@@ -47,27 +70,28 @@ impl FleetVerdict {
 }
 
 impl Job {
-    /// Judges `rows`, which the caller has chosen by filter and state. The rows of a node must be together.
-    pub fn judge_fleet<'a>(&self, rows: impl IntoIterator<Item = Row<'a>>) -> FleetVerdict {
+    pub fn judge_fleet(&self, fleet: &[Alike]) -> FleetVerdict {
         let mut judge =
             Judge { job: self, devices: HashMap::new(), cases: HashMap::new(), groups: Vec::new(), last: None };
         let mut answer = FleetVerdict::default();
-        let mut node_in_hand: Option<&Node> = None;
         let has_host_code = self.has_host_code();
-        for Row { node, gpu } in rows {
-            let Some(gpu) = gpu else { continue };
-            if !gpu.spec.is_nvidia() {
-                answer.other_vendors += 1;
-                continue;
+        for alike in fleet {
+            let (node, count, mut groups) = (&alike.node, alike.names.len(), BTreeSet::new());
+            for gpu in alike.gpus() {
+                if !gpu.spec.is_nvidia() {
+                    answer.other_vendors += count;
+                    continue;
+                }
+                answer.unknown_cpu += if has_host_code && node.system.cpu_arch.is_none() { count } else { 0 };
+                let group = judge.group_of(node, gpu);
+                judge.groups[group].gpus += count;
+                groups.insert(group);
             }
-            if node_in_hand.replace(node).is_none_or(|last| last.name != node.name) {
-                answer.hosts.extend((!node.is_partly_read() && judge.runs_on_all(node)).then(|| node.name.clone()));
+            groups.iter().for_each(|&group| judge.groups[group].nodes.extend_from_slice(&alike.names));
+            let runs_on_chosen = !groups.is_empty() && groups.iter().all(|&group| judge.groups[group].verdict.runs());
+            if runs_on_chosen && !node.is_partly_read() && judge.runs_on_all(node) {
+                answer.hosts.extend_from_slice(&alike.names);
             }
-            answer.unknown_cpu += usize::from(has_host_code && node.system.cpu_arch.is_none());
-            let group = judge.group_of(node, gpu);
-            answer.hosts.pop_if(|host| *host == node.name && !group.verdict.runs());
-            group.gpus += 1;
-            push_once(&mut group.nodes, &node.name);
         }
         sort_names(&mut answer.hosts);
         answer.groups = merge(judge.groups);
@@ -91,10 +115,15 @@ impl<'a> Judge<'a, '_> {
         let is_on_the_driver = |gpu: &Gpu| gpu.spec.kernel_driver.as_deref().is_none_or(|driver| driver == "nvidia");
         let offered = |gpu: &&Gpu| gpu.spec.is_nvidia() && gpu.state != GpuState::Missing && is_on_the_driver(gpu);
         let mut gpus = node.gpus.iter().filter(offered).peekable();
-        gpus.peek().is_some() && gpus.all(|gpu| self.group_of(node, gpu).verdict.runs())
+        gpus.peek().is_some()
+            && gpus.all(|gpu| {
+                let group = self.group_of(node, gpu);
+                self.groups[group].verdict.runs()
+            })
     }
 
-    fn group_of(&mut self, node: &'a Node, gpu: &'a Gpu) -> &mut Group {
+    /// Its position in `groups`.
+    fn group_of(&mut self, node: &'a Node, gpu: &'a Gpu) -> usize {
         let alike = |(last_node, last, _): &(&Node, &Gpu, usize)| {
             last.state == gpu.state
                 && last_node.system == node.system
@@ -106,7 +135,7 @@ impl<'a> Judge<'a, '_> {
             None => self.find_group(node, gpu),
         };
         self.last = Some((node, gpu, position));
-        &mut self.groups[position]
+        position
     }
 
     fn find_group(&mut self, node: &'a Node, gpu: &'a Gpu) -> usize {
@@ -135,12 +164,6 @@ fn merge(groups: Vec<Group>) -> Vec<Group> {
     }
     merged.values_mut().for_each(|group| sort_names(&mut group.nodes));
     merged.into_values().collect()
-}
-
-pub(super) fn push_once(names: &mut Vec<Text>, name: &Text) {
-    if names.last() != Some(name) {
-        names.push(name.clone());
-    }
 }
 
 pub(super) fn sort_names(names: &mut Vec<Text>) {

@@ -19,7 +19,7 @@ mod tests;
 
 pub use arch_list::ArchList;
 pub use device::Device;
-pub use fleet::{FleetVerdict, Group};
+pub use fleet::{Alike, FleetVerdict, Group};
 pub use image::{Image, PtxVersion, Suffix, Target};
 pub use job::Job;
 pub use library::{Container, Library, Toolkit};

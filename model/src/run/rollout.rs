@@ -4,10 +4,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::fleet::sort_names;
+use super::fleet::{Alike, sort_names};
 use crate::{
-    ComputeCapability, DriverVersion, Gpu, GpuState, Node, ProblemCode, Text, capability::CapabilityFacts,
-    drivers::Branch, limits::Refused,
+    ComputeCapability, DriverVersion, Gpu, GpuState, ProblemCode, Text, capability::CapabilityFacts, drivers::Branch,
+    limits::Refused,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, strum::IntoStaticStr)]
@@ -72,7 +72,7 @@ struct Case<'a> {
 
 /// Groups `nodes` by their step towards `wanted`, a branch or a whole version. Obstacles come first. Nodes with no
 /// GPU that needs NVIDIA's driver are left out.
-pub fn plan<'a>(nodes: impl IntoIterator<Item = &'a Node>, wanted: DriverVersion) -> Result<Vec<Group>, Refused> {
+pub fn plan(fleet: &[Alike], wanted: DriverVersion) -> Result<Vec<Group>, Refused> {
     if wanted.facts().is_none() && wanted.branch() < Branch::newest().number {
         let known = crate::drivers::BRANCHES.iter().map(|branch| branch.number);
         let nearest = known.min_by_key(|number| number.abs_diff(wanted.branch())).unwrap_or_default();
@@ -81,8 +81,8 @@ pub fn plan<'a>(nodes: impl IntoIterator<Item = &'a Node>, wanted: DriverVersion
     let needs_driver =
         |gpu: &&Gpu| gpu.spec.is_nvidia() && gpu.state != GpuState::Missing && !gpu.spec.is_passed_through();
     let card = |gpu: &Gpu| (gpu.spec.cc, gpu.spec.model.as_ref().is_some_and(|model| model.contains("GH200")));
-    let mut cases: HashMap<Case<'a>, (usize, Vec<Text>)> = HashMap::new();
-    for node in nodes {
+    let mut cases: HashMap<Case<'_>, (usize, Vec<Text>)> = HashMap::new();
+    for Alike { node, names: alike, .. } in fleet {
         let gpus = || node.gpus.iter().filter(needs_driver);
         let (driver, module) = (node.system.driver, node.system.kernel_module.as_deref());
         // A node that has a driver and shows no GPU at all could not be probed.
@@ -90,8 +90,8 @@ pub fn plan<'a>(nodes: impl IntoIterator<Item = &'a Node>, wanted: DriverVersion
             let is_mismatched = node.problems.iter().any(|problem| problem.is(ProblemCode::DriverMismatch));
             let case = Case { cards: gpus().map(card).collect(), driver, module, is_mismatched };
             let (count, names) = cases.entry(case).or_default();
-            *count += gpus().count();
-            names.push(node.name.clone());
+            *count += gpus().count() * alike.len();
+            names.extend_from_slice(alike);
         }
     }
     let mut groups: BTreeMap<Step, (usize, Vec<Text>)> = BTreeMap::new();

@@ -7,11 +7,11 @@ use std::{
 
 use super::{
     Device, Image, Target, Verdict,
-    fleet::{push_once, sort_names},
+    fleet::{Alike, sort_names},
     image::Fit,
 };
 use crate::{
-    ComputeCapability, CudaVersion, Row, Text,
+    ComputeCapability, CudaVersion, Text,
     capability::CAPABILITIES,
     drivers::{Branch, toolkits},
 };
@@ -84,19 +84,24 @@ struct Kind<'a> {
 }
 
 /// Plans for `rows`, which the caller has chosen by filter and state.
-pub fn plan<'a>(rows: impl IntoIterator<Item = Row<'a>>, coverage: Coverage) -> Plan {
+pub fn plan(fleet: &[Alike], coverage: Coverage) -> Plan {
     let mut plan = Plan::default();
-    let mut kinds: HashMap<Device<'a>, Kind<'a>> = HashMap::new();
-    for Row { node, gpu } in rows {
-        let Some(gpu) = gpu else { continue };
-        if !gpu.spec.is_nvidia() {
-            plan.other_vendors += 1;
-            continue;
+    let mut kinds: HashMap<Device<'_>, Kind<'_>> = HashMap::new();
+    for alike in fleet {
+        let mut devices = Vec::new();
+        for gpu in alike.gpus() {
+            if !gpu.spec.is_nvidia() {
+                plan.other_vendors += alike.names.len();
+                continue;
+            }
+            let device = Device::new(&alike.node.system, &gpu.spec);
+            let kind = kinds.entry(device).or_insert_with(|| Kind { device, gpus: 0, nodes: Vec::new() });
+            kind.gpus += alike.names.len();
+            if !devices.contains(&device) {
+                devices.push(device);
+                kind.nodes.extend_from_slice(&alike.names);
+            }
         }
-        let device = Device::new(&node.system, &gpu.spec);
-        let kind = kinds.entry(device).or_insert_with(|| Kind { device, gpus: 0, nodes: Vec::new() });
-        kind.gpus += 1;
-        push_once(&mut kind.nodes, &node.name);
     }
 
     let can_serve = |kind: &Kind<'_>, toolkit| targets_for(&kind.device, toolkit, coverage).next().is_some();

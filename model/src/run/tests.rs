@@ -56,7 +56,7 @@ fn job(libraries: impl IntoIterator<Item = Library>) -> Job {
 
 #[track_caller]
 fn check(job: &Job, node: &Node, verdict: Verdict, words: &str) {
-    let group = &job.judge_fleet(node.rows()).groups[0];
+    let group = &job.judge_fleet(&alike(node.rows())).groups[0];
     assert!(group.verdict == verdict && group.reason.contains(words), "not {verdict}: {words}; {group:?} for {job:?}");
 }
 
@@ -221,7 +221,7 @@ fn a_files_cpu_toolkit_and_compression_count() {
     check(&unread, &node("n", "9.0", "580.65.06"), Native, "");
 
     let dumped = Node { system: System { cpu_arch: None, ..(*h100.system).clone() }.into(), ..h100 };
-    let answer = job([Library { cpu_arch: Some("aarch64".into()), ..plain() }]).judge_fleet(dumped.rows());
+    let answer = job([Library { cpu_arch: Some("aarch64".into()), ..plain() }]).judge_fleet(&alike(dumped.rows()));
     assert_eq!((answer.runs_everywhere(), answer.unknown_cpu), (true, 1));
 }
 
@@ -262,18 +262,18 @@ fn a_host_is_listed_only_if_every_gpu_that_a_job_could_get_runs_it() {
         changed(node("n9", "? 9.0", "570.26"), |gpu| Arc::make_mut(&mut gpu.spec).vendor = Some("Intel".into())),
     ];
     let not_volta = nodes.iter().flat_map(Node::rows).filter(|row| row.gpu.unwrap().spec.cc != "7.0".parse().ok());
-    let answer = described("9.0", "12.8").judge_fleet(not_volta);
+    let answer = described("9.0", "12.8").judge_fleet(&alike(not_volta));
     assert_eq!((answer.groups.len(), answer.gpus(), answer.other_vendors), (1, 4, 1));
     assert_eq!(answer.groups[0].nodes, ["mixed", "n9", "n10"]);
     assert_eq!(answer.hosts, ["n9", "n10"]);
-    assert!(!described("9.0", "12.8").judge_fleet([]).runs_everywhere());
+    assert!(!described("9.0", "12.8").judge_fleet(&[]).runs_everywhere());
 }
 
 #[test]
 fn targets_are_the_fewest_in_the_fewest_builds() {
     let builds = |fleet: &[(&str, &str)], coverage| {
         let nodes: Vec<_> = fleet.iter().map(|(ccs, driver)| node("n", ccs, driver)).collect();
-        let plan = targets::plan(nodes.iter().flat_map(Node::rows), coverage);
+        let plan = targets::plan(&alike(nodes.iter().flat_map(Node::rows)), coverage);
         let text = |build: &targets::Build| format!("{} {}-{}", build.cmake(), build.cuda_min, build.cuda_max);
         plan.builds.iter().map(text).collect::<Vec<_>>().join(", ").replace("-real", "")
     };
@@ -301,14 +301,14 @@ fn whatever_targets_prints_passes_can_run() {
         };
         let nodes: Vec<_> = (0..6).map(&mut random_node).collect();
         let coverage = rng.choice([Coverage::Fewest, Coverage::Exact]).unwrap();
-        let plan = targets::plan(nodes.iter().flat_map(Node::rows), coverage);
+        let plan = targets::plan(&alike(nodes.iter().flat_map(Node::rows)), coverage);
         assert_eq!(plan.builds.iter().map(|build| build.gpus).sum::<usize>(), nodes.len(), "{nodes:?}");
         for build in &plan.builds {
             let rows = || nodes.iter().filter(|node| build.nodes.contains(&node.name)).flat_map(Node::rows);
             for text in [build.gencode(), build.cmake()].into_iter().chain(build.torch()) {
                 for cuda in toolkits().filter(|cuda| (build.cuda_min..=build.cuda_max).contains(cuda)) {
                     let job = described(&text, &cuda.to_string());
-                    let groups = job.judge_fleet(rows()).groups;
+                    let groups = job.judge_fleet(&alike(rows())).groups;
                     assert!(job.notes().is_empty(), "{text} with {cuda}");
                     assert!(groups.iter().all(|group| group.verdict == Native), "{text} with {cuda}: {groups:?}");
                 }
@@ -319,7 +319,9 @@ fn whatever_targets_prints_passes_can_run() {
 
 #[test]
 fn a_rollout_names_what_stands_in_the_way() {
-    let step = |node: Node, wanted: &str| rollout::plan([&node], wanted.parse().unwrap()).unwrap().remove(0).step;
+    let step = |node: Node, wanted: &str| {
+        rollout::plan(&[Alike::from(&node)], wanted.parse().unwrap()).unwrap().remove(0).step
+    };
     for (ccs, driver, wanted, status, module, words) in [
         ("7.0", "580.65.06", "620", Status::Stranded, None, "the last branch for Volta (7.0) is 580"),
         ("7.0 8.0", "550.54", "580", Status::Pending, Some(Module::Proprietary), "has 550.54"),
@@ -341,5 +343,16 @@ fn a_rollout_names_what_stands_in_the_way() {
     assert_eq!(step(node("n", "9.0", "581.57"), "580").status, Status::Done);
     let grace = changed(node("n", "9.0", "550.54"), |gpu| Arc::make_mut(&mut gpu.spec).model = Some("GH200".into()));
     assert_eq!(step(grace, "620").module, Some(Module::Open));
-    assert!(rollout::plan([], "581".parse().unwrap()).unwrap_err().0.contains("nearest is 580"));
+    assert!(rollout::plan(&[], "581".parse().unwrap()).unwrap_err().0.contains("nearest is 580"));
+}
+
+/// Each node alone, with the GPUs that `rows` have of it.
+fn alike<'a>(rows: impl IntoIterator<Item = crate::Row<'a>>) -> Vec<Alike> {
+    let rows = Vec::from_iter(rows);
+    let of_node = |rows: &[crate::Row<'_>]| {
+        let position =
+            |row: &crate::Row<'_>| row.node.gpus.iter().position(|gpu| std::ptr::eq(gpu, row.gpu.unwrap())).unwrap();
+        Alike { chosen: rows.iter().map(position).collect(), ..rows[0].node.into() }
+    };
+    rows.chunk_by(|a, b| std::ptr::eq(a.node, b.node)).map(of_node).collect()
 }

@@ -25,11 +25,8 @@ impl Http {
 
     /// The body of a 200, and the time from the first byte sent to the last received.
     pub fn get(&mut self, target: &str) -> anyhow::Result<(&str, Duration)> {
-        let target = target.replace(' ', "+").replace('>', "%3E").replace('<', "%3C");
-        let request = format!("GET {target} HTTP/1.1\r\nhost: bench\r\nauthorization: Bearer {}\r\n\r\n", self.token);
         self.body.clear();
-        let start = Instant::now();
-        self.socket.get_mut().write_all(request.as_bytes())?;
+        let start = self.send(target)?;
         let (status, mut length) = (self.line()?, None);
         while let Some(header) = Some(self.line()?).filter(|line| !line.is_empty()) {
             length = length.or(header.strip_prefix("content-length: ").and_then(|bytes| bytes.parse().ok()));
@@ -48,6 +45,15 @@ impl Http {
         let (time, body) = (start.elapsed(), str::from_utf8(&self.body)?);
         ensure!(status.contains(" 200 "), "{target}: {status}: {body:.300}");
         Ok((body, time))
+    }
+
+    /// Returns when it began to send.
+    pub fn send(&mut self, target: &str) -> anyhow::Result<Instant> {
+        let target = target.replace(' ', "+").replace('>', "%3E").replace('<', "%3C");
+        let request = format!("GET {target} HTTP/1.1\r\nhost: bench\r\nauthorization: Bearer {}\r\n\r\n", self.token);
+        let start = Instant::now();
+        self.socket.get_mut().write_all(request.as_bytes())?;
+        Ok(start)
     }
 
     fn line(&mut self) -> anyhow::Result<String> {

@@ -29,8 +29,10 @@ pub async fn measure(
     collector: &Collector,
     workload: &mut Workload,
     enrolled: Option<Vec<Identity>>,
-) -> anyhow::Result<Vec<Identity>> {
-    let (join, nodes): (Token, _) = (collector.token("join").parse()?, workload.reports.len());
+) -> anyhow::Result<(Vec<Identity>, Vec<Agent>)> {
+    let (mut join, nodes): (Token, _) = (collector.token("join").parse()?, workload.reports.len());
+    // In plain text, as the peers are.
+    join.target.trusted_cas.clear();
     let connections = Connections::open(&join, nodes).await?;
     let rate = |work, time: Duration| row(work, nodes as f64 / time.as_secs_f64(), "/s");
     let (is_first, start) = (enrolled.is_none(), Instant::now());
@@ -45,7 +47,7 @@ pub async fn measure(
         rate("first reports, durable", send(payloads(&mut agents, workload)).await?);
     }
     workload.roll_out();
-    rate("changed reports (a driver rollout), durable", send(payloads(&mut agents, workload)).await?);
+    rate("changed reports, durable", send(payloads(&mut agents, workload)).await?);
 
     workload.roll_out();
     let (payloads, done, mut http) =
@@ -68,7 +70,7 @@ pub async fn measure(
     let counts = counts.join().expect("no panic")?;
     row("count during a rollout, median", counts.quantile(0.5), "ms");
     row("count during a rollout, p99", counts.quantile(0.99), "ms");
-    Ok(identities)
+    Ok((identities, agents))
 }
 
 /// In this process, since only here can the collector's clock be set back a year.

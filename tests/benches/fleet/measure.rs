@@ -1,13 +1,19 @@
 //! Clocks, gauges and the table.
 
 use std::{
+    collections::BTreeMap,
     fs,
+    sync::Mutex,
     time::{Duration, Instant},
 };
 
 use gpucensus_tests::collector::Collector;
 
+/// Every figure so far, by its work.
+pub static FIGURES: Mutex<BTreeMap<String, f64>> = Mutex::new(BTreeMap::new());
+
 pub fn row(work: &str, value: f64, unit: &str) {
+    FIGURES.lock().unwrap().insert(work.into(), value);
     let decimals = [100.0, 10.0, 1.0].into_iter().take_while(|&limit| value < limit).count();
     println!("{work:<58} {value:>10.decimals$} {unit}");
 }

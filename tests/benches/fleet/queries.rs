@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::ensure;
-use gpucensus_model::{Gpu, Report};
+use gpucensus_model::{Gpu, GpuState, Report};
 use gpucensus_proto::v1::{self, inventory_service_client::InventoryServiceClient};
 use gpucensus_tests::{collector::Collector, wire::connect};
 
@@ -15,9 +15,9 @@ use crate::{
 
 const SECONDS: f64 = 2.0;
 
-type Question = fn(&mut Http, &Workload, usize) -> anyhow::Result<Duration>;
+pub type Question = fn(&mut Http, &Workload, usize) -> anyhow::Result<Duration>;
 
-const QUESTIONS: [(&str, Question); 6] = [
+pub const QUESTIONS: [(&str, Question); 6] = [
     ("count by capability and memory", |http, workload, call| {
         count(http, Bounds::of_call(call), workload.count(Bounds::of_call(call)))
     }),
@@ -31,9 +31,9 @@ const QUESTIONS: [(&str, Question); 6] = [
 pub fn measure(collector: &Collector, workload: &Workload) -> anyhow::Result<()> {
     let mut http = Http::connect(collector)?;
     for (name, question) in QUESTIONS {
-        median(&format!("HTTP: {name}"), SECONDS, |call| question(&mut http, workload, call))?;
+        median(&format!("in a loop: {name}"), SECONDS, |call| question(&mut http, workload, call))?;
     }
-    median("HTTP: /healthz, which does nothing", SECONDS, |_| Ok(http.get("/healthz")?.1))?;
+    median("in a loop: /healthz, which does nothing", SECONDS, |_| Ok(http.get("/healthz")?.1))?;
 
     let (runtime, token) =
         (tokio::runtime::Builder::new_current_thread().enable_all().build()?, collector.admin_token());
@@ -76,7 +76,7 @@ fn group(http: &mut Http, workload: &Workload, call: usize) -> anyhow::Result<Du
     let (body, time) = http.get(&format!("/api/v1/summary?{query}"))?;
     let mut groups = BTreeMap::<_, (usize, u64)>::new();
     for report in &workload.reports {
-        let (spec, count) = (&report.gpus[0].spec, report.gpus.len());
+        let (spec, count) = (&report.gpus[0].spec, report.gpus.iter().filter(|gpu| gpu.state == GpuState::Ok).count());
         let group = groups.entry((spec.model.as_deref().unwrap(), report.system.driver.unwrap())).or_default();
         *group = (group.0 + count, group.1 + count as u64 * spec.memory().unwrap());
     }

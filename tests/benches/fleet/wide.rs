@@ -38,18 +38,27 @@ pub fn measure(collector: &Collector, workload: &Workload, history: bool) -> any
         Ok(time)
     })?;
 
+    // Every node's cards have changed since its first report.
+    let joined = collector.json(&["changes", "--since", "400d"]);
+    let joined = joined.as_array().unwrap().iter().rfind(|change| change["kind"] == "node_joined").unwrap();
+    let (answer, time) = timed(|| collector.cli(&["gpus", "--count", "--at", joined["time"].as_str().unwrap()]));
+    ensure!(answer.stdout.trim() == workload.gpus().count().to_string(), "{answer:?}");
+    row("gpus --count --at, first time, all cards changed since", time.as_secs_f64() * 1e3, "ms");
+
     let line = |(report, gpu): (&Report, &Gpu)| {
         let (spec, driver) = (&gpu.spec, report.system.driver?);
         let card = format!("{}, {}, {}", gpu.index?, gpu.uuid?, gpu.serial.as_ref()?);
         Some(format!(
-            "{}, {card}, {}, {}, {} MiB, {driver}\n",
+            "{}, {card}, {}, {}, {}, {} MiB, {driver}\n",
             report.node,
+            gpu.vbios.as_ref()?,
             spec.model.as_ref()?,
             spec.cc?,
             spec.memory()? >> 20
         ))
     };
-    let header = "node, index, uuid, serial, name, compute_cap, memory.total [MiB], driver_version\n".to_owned();
+    let header =
+        "node, index, uuid, serial, vbios_version, name, compute_cap, memory.total [MiB], driver_version\n".to_owned();
     fs::write(collector.home().join("fleet.csv"), header + &workload.gpus().filter_map(line).collect::<String>())?;
     let sinfo: String = workload
         .reports
@@ -72,10 +81,12 @@ pub fn measure(collector: &Collector, workload: &Workload, history: bool) -> any
         (&["changes", "--limit", "100"], "node-"),
         (&["changes", "--since", "400d", "-o", "json"], &driver),
         (&["changes", "--since", "400d", &format!("node = {node}")], &driver),
-        (&["diff", &moments[0]], "driver"),
+        (&["diff", &moments[0]], "vbios"),
         (&["audit", "node_status != retired"], &counted(workload.gpus().count(), "GPU")),
         (&["can-run", "--arch", "7.0 8.0 9.0+PTX", "--cuda", "12.2", "-o", "json"], node),
+        (&["can-run", "--arch", "7.0 8.0 9.0+PTX", "--cuda", "12.2"], "native"),
         (&["targets"], "sm_"),
+        (&["plan-driver", "620"], "pending"),
         (&["plan-driver", "620", "-o", "json"], node),
         (&["export", "slurm"], number),
         (&["export", "ansible"], node),

@@ -15,7 +15,7 @@ pub const DIFFERENCES: [(&str, Edit); 12] = [
     }),
     ("cuda", |node| system(node).cuda = "13.9".parse().ok()),
     ("memory", |node| all_specs(node, |spec| spec.memory_total = spec.memory_total.map(|bytes| bytes / 2))),
-    ("vbios", |node| all_specs(node, |spec| spec.vbios = Some("11.00.11.00.11".into()))),
+    ("vbios", |node| gpus(node).iter_mut().for_each(|gpu| gpu.vbios = Some("11.00.11.00.11".into()))),
     ("ecc", |node| all_specs(node, |spec| set_ecc(spec, spec.ecc != Some(true)))),
     ("power_limit", |node| all_specs(node, |spec| spec.power_limit = Some(60))),
     ("persistence", |node| all_specs(node, |spec| spec.persistence = Some(false))),
@@ -97,7 +97,8 @@ fn a_fleet_that_is_mixed_on_purpose_gets_no_warning() {
 fn a_smaller_server_is_information_even_with_its_own_firmware_and_links() {
     let smaller = |node: &mut Node| {
         keep_gpus(node, 4);
-        all_specs(node, |spec| (spec.vbios, spec.nvlinks_up) = (Some("96.00.01".into()), Some(12)));
+        all_specs(node, |spec| spec.nvlinks_up = Some(12));
+        gpus(node).iter_mut().for_each(|gpu| gpu.vbios = Some("96.00.01".into()));
     };
     expect(&fleet(100, 1, smaller), &["info mixed_gpu_count gpu001"]);
     let mut nodes = fleet(100, 50, smaller);
@@ -119,13 +120,14 @@ fn one_card_of_two_is_short() {
 fn an_unknown_value_is_no_outlier() {
     let forget = |node: &mut Node| {
         *system(node) = System::default();
+        gpus(node).iter_mut().for_each(|gpu| gpu.vbios = None);
         all_specs(node, |spec| *spec = GpuSpec { model: spec.model.clone(), cc: spec.cc, ..GpuSpec::default() });
     };
     let audit = expect_of_one(forget, &[]);
     for rule in ["odd_driver", "odd_vbios", "odd_memory", "odd_mig_layout", "driver_end_of_life", "remap_failed"] {
         assert_eq!(unchecked(&audit, rule), "gpu002", "{rule}");
     }
-    expect_of_one(|node| spec(node, 3).vbios = None, &[]);
+    expect_of_one(|node| gpus(node)[3].vbios = None, &[]);
     assert_eq!(unchecked(&expect_of_one(|node| all_specs(node, |spec| spec.model = None), &[]), "odd_*"), "gpu002");
     // Nor does it vote.
     let mut nodes = fleet(20, 17, forget);
@@ -191,8 +193,10 @@ fn a_card_in_a_large_minority_is_held_against_its_neighbours() {
 
 #[test]
 fn two_models_in_a_node_are_information() {
-    let other =
-        |node: &mut Node| (spec(node, 0).model, spec(node, 0).vbios) = (Some("NVIDIA T400".into()), Some("1".into()));
+    let other = |node: &mut Node| {
+        spec(node, 0).model = Some("NVIDIA T400".into());
+        gpus(node)[0].vbios = Some("1".into());
+    };
     let audit = expect_of_one(other, &["warning odd_gpu_count gpu002", "info mixed_model gpu002"]);
     assert_eq!(audit.findings[0].message, "gpu002 has 7 SXM modules; a baseboard has 8");
 }
@@ -204,12 +208,12 @@ fn the_gpus_of_one_board_differ_in_vbios_by_design() {
             gpu.serial = Some(format!("board{}", position / 2).into());
             let spec = Arc::make_mut(&mut gpu.spec);
             (spec.model, spec.attributes) = (Some("Tesla K80".into()), Default::default());
-            spec.vbios = Some(format!("80.21.1F.00.0{}", 1 + position % 2).into());
+            gpu.vbios = Some(format!("80.21.1F.00.0{}", 1 + position % 2).into());
         }
     };
     expect(&fleet(1, 1, k80s), &[]);
     let mut nodes = fleet(20, 20, k80s);
-    spec(&mut nodes[3], 5).vbios = Some("80.21.1B.00.02".into());
+    gpus(&mut nodes[3])[5].vbios = Some("80.21.1B.00.02".into());
     assert_eq!(expect(&nodes, &["warning odd_vbios gpu004"]).findings[0].gpus.len(), 2);
 }
 

@@ -70,9 +70,7 @@ fn every_planted_fault_is_found_and_nothing_else() {
                 rules_tried.insert(rule);
             } else if random.bool() && *peers > 30 {
                 // Noise that is no fault.
-                all_specs(node, |spec| {
-                    (spec.memory_total, spec.vbios) = (spec.memory().map(|bytes| bytes - 9_000_000), None)
-                });
+                all_specs(node, |spec| spec.memory_total = spec.memory().map(|bytes| bytes - 9_000_000));
             }
         }
         let audit = audit(&nodes);

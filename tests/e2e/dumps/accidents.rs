@@ -89,3 +89,18 @@ fn colour_codes_around_a_flag_do_not_hide_it() {
     let coloured = super::read(plain.replace(": Active", ": \x1b[01;31mActive\x1b[m"));
     assert_eq!(coloured.reports, super::read(plain).reports);
 }
+
+#[test]
+fn junk_of_any_shape_gets_one_error() {
+    let hosts: String = (0..300_000).map(|number| format!("host{number}: some words\n")).collect();
+    for (junk, cause) in [
+        ("x\n".repeat(600_000), "too short"),
+        (hosts, "hosts in a file"),
+        (format!("name,index\n{}", "123456789,0000\n".repeat(30_000)), "other places cannot be read"),
+        (format!("{{\"node\": \"a\", \"gpus\": [{}{{}}]}}\n", "{},".repeat(20_000)), "nearly empty"),
+    ] {
+        let reading = super::read(junk);
+        assert!(reading.reports.is_empty() && reading.warnings.is_empty(), "{cause}");
+        assert!(matches!(&reading.errors[..], [only] if only.message.contains(cause)), "{:?}", reading.errors.first());
+    }
+}

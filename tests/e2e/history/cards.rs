@@ -111,7 +111,7 @@ fn a_restart_and_a_newly_reported_field_add_no_change() {
     let mut agent = WireAgent::joined(&collector.admin_token(), report("a", [1])).restarted();
     assert!(block_on(agent.open()).unwrap().1.has_digest);
     agent.tell(|it| {
-        Arc::make_mut(&mut it.gpus[0].spec).vbios = Some("96.00".into());
+        it.gpus[0].vbios = Some("96.00".into());
         it.gpus[0].index = Some(5);
         it.system.kernel = Some("6.8".into());
     });

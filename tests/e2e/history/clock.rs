@@ -96,11 +96,10 @@ fn retention_removes_the_specs_that_nothing_uses() {
     let options = ["--db", "census.db", "--retention", "1s", "--heartbeat", "300ms"];
     let collector = gpucensus_tests::collector::Collector::start_with(&options);
     let mut agent = WireAgent::joined(&collector.admin_token(), report("a", [1]));
-    let specs =
-        || crate::storage::sqlite(&collector.home().join("census.db"), "SELECT coalesce(vbios, '') FROM gpu_specs");
+    let specs = || crate::storage::sqlite(&collector.home().join("census.db"), "SELECT model FROM gpu_specs");
     // The last is one that was removed, and must be written again.
-    for vbios in ["1", "2", "1"] {
-        agent.tell(|it| std::sync::Arc::make_mut(&mut it.gpus[0].spec).vbios = Some(vbios.into()));
-        wait_until("the others to go", || specs() == [vbios]);
+    for model in ["1", "2", "1"] {
+        agent.tell(|it| std::sync::Arc::make_mut(&mut it.gpus[0].spec).model = Some(model.into()));
+        wait_until("the others to go", || specs() == [model]);
     }
 }

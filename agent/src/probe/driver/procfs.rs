@@ -20,13 +20,10 @@ pub fn tell_unlisted(root: &Root, listed: &[PciAddress]) {
             property(information.lines().find_map(|line| line.strip_prefix(label))?)
                 .filter(|value| !value.contains('?') && value != "Unknown")
         };
-        let spec = GpuSpec {
-            model: field("Model:"),
-            vbios: field("Video BIOS:").map(|version| version.to_uppercase()),
-            ..GpuSpec::default()
-        };
+        let spec = GpuSpec { model: field("Model:"), ..GpuSpec::default() };
         let gpu = Gpu {
             pci: Some(pci),
+            vbios: field("Video BIOS:").map(|version| version.to_uppercase()),
             uuid: field("GPU UUID:").and_then(|text| text.parse().ok()),
             minor: field("Device Minor:").and_then(|text| text.parse().ok()),
             spec: spec.into(),

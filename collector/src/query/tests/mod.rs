@@ -12,8 +12,21 @@ use gpucensus_model::{
 use self::random::{NaiveFilter, pick};
 use super::*;
 
-const FIELDS: [&str; 11] =
-    ["node", "index", "uuid", "model", "driver", "cc", "pci", "memory", "label.rack", "state", "node_status"];
+const FIELDS: [&str; 13] = [
+    "node",
+    "index",
+    "uuid",
+    "model",
+    "driver",
+    "cc",
+    "pci",
+    "memory",
+    "label.rack",
+    "state",
+    "node_status",
+    "power_limit",
+    "serial",
+];
 
 struct Case {
     rng: fastrand::Rng,
@@ -26,7 +39,11 @@ fn cases(mut check: impl FnMut(&mut Case)) {
     for seed in 0..60 {
         let mut rng = fastrand::Rng::with_seed(seed);
         let fleet = random::fleet(&mut rng);
-        let snapshot = Arc::new(Snapshot::default().updated(fleet.clone(), &[]));
+        // Carried forward from another fleet, whose parts it must not show.
+        let earlier = random::fleet(&mut rng);
+        let gone: Vec<_> = earlier.iter().map(|node| node.name.clone()).collect();
+        let (first, second) = fleet.split_at(fleet.len() / 2);
+        let snapshot = Arc::new(Snapshot::new(earlier).updated(first.to_vec(), &gone).updated(second.to_vec(), &[]));
         let mut case = Case { naive: random::filter(&mut rng, 0), rng, fleet, snapshot };
         for _ in 0..20 {
             check(&mut case);
@@ -175,5 +192,26 @@ fn summaries_equal_the_naive_ones() {
             values
         };
         case.assert_rows(&case.query(Listing::Summary { by }), groups.into_iter().map(totals).collect());
+    });
+}
+
+#[test]
+fn judging_like_nodes_once_equals_judging_each() {
+    use gpucensus_model::run::{Alike, rollout, targets};
+    cases(|case| {
+        let filter = case.query(Listing::Gpus).filter;
+        let alone = |found: &super::Match| Alike {
+            chosen: found.positions.iter().map(|&it| it as usize).collect(),
+            ..Alike::from(&*found.node)
+        };
+        let each: Vec<_> = super::matches(&case.snapshot, &filter, true).0.iter().map(alone).collect();
+        let (sets, driver) = (super::alike::alike(&case.snapshot, &filter, true).0, "580".parse().unwrap());
+        assert_eq!(rollout::plan(&sets, driver), rollout::plan(&each, driver), "{filter}");
+        let builds = |fleet| {
+            Vec::from_iter(
+                targets::plan(fleet, targets::Coverage::Exact).builds.into_iter().map(|it| (it.gpus, it.nodes)),
+            )
+        };
+        assert_eq!(builds(&sets), builds(&each), "{filter}");
     });
 }

@@ -53,7 +53,11 @@ pub fn fleet(rng: &mut Rng) -> Vec<Arc<Node>> {
         let count = pick(rng, &[0, 1, 2, 4, 8, 11]);
         let gpu = |index| {
             spec = if rng.u8(..10) == 0 { shared(rng, &specs) } else { spec.clone() };
+            if rng.u8(..4) == 0 {
+                Arc::make_mut(&mut spec).power_limit = maybe(rng, &[3, 7]);
+            }
             Gpu {
+                serial: maybe(rng, &["S1", "s2", "S3"]).map(Into::into),
                 index: maybe(rng, &[index]),
                 uuid: GpuUuid::from_bytes(rng.u128(..).to_le_bytes()),
                 pci: Some(PciAddress { domain: 0, bus: index, device: 0, function: 0 }),
@@ -115,7 +119,14 @@ fn comparison(rng: &mut Rng) -> NaiveFilter {
     let number_in = |text: &str| text[1..].parse::<u8>().unwrap();
     let ((cc, sm), (_, gb), (_, driver)) = (pick(rng, &CAPABILITIES), pick(rng, &SIZES), pick(rng, &DRIVERS));
     let (state, status, number) = (pick(rng, &STATES), pick(rng, &STATUSES), rng.u8(..12));
-    match rng.u8(..14) {
+    match rng.u8(..17) {
+        14 => naive(format!("power_limit {sign} {number}"), move |row| {
+            Some(holds(row.gpu?.spec.power_limit?.cmp(&number.into())))
+        }),
+        15 => naive("serial in (s1, S2)".into(), |row| Some(row.gpu?.serial.as_ref()? != "S3")),
+        16 => naive(format!("power_limit {sign} index"), move |row| {
+            Some(holds(row.gpu?.spec.power_limit?.cmp(&row.gpu?.index?.into())))
+        }),
         0 => naive(format!("cc {sign} {cc}"), move |row| Some(holds(row.gpu?.spec.cc?.sm().cmp(&sm)))),
         1 => naive(format!("memory {sign} {gb}GB"), move |row| {
             let bytes = row.gpu?.spec.memory_total?;

@@ -101,7 +101,7 @@ impl Card {
                 self.pci_id = u32::from_str_radix(digits, 16).ok().map(PciId::from_combined);
             }
             Minor => gpu.minor = whole(value, ""),
-            Vbios => spec.vbios = identifier(value),
+            Vbios => gpu.vbios = identifier(value),
             PartNumber => spec.part_number = identifier(value),
             Clock => spec.clock = positive(value, "MHz"),
             MemoryClock => spec.memory_clock = positive(value, "MHz"),

@@ -21,6 +21,9 @@ const NODE_COLUMNS: [&str; 6] = ["node", "nodename", "host", "server", "machine"
 /// Twice the number of nvidia-smi's fields.
 const MAX_COLUMNS: usize = 600;
 
+/// Eight GPUs in each node of the largest inventory.
+const MAX_ROWS: usize = 2_000_000;
+
 struct Header {
     separator: u8,
     width: usize,
@@ -128,6 +131,14 @@ pub fn read(lines: &[Line<'_>], found: &mut Found) {
         if is_row && !is_chatter(cell(&row, 0)) && !failure::is_failure(line.text) {
             last_row = line.number;
             nodes.read_row(&header, &row, line, position == lines.len(), found);
+            let too_many_gpus =
+                || Remark::at(line.number, format!("the limit is {MAX_ROWS} rows in a table: split it"));
+            let past_limit = paste::check_hosts(nodes.dumps.len(), &line)
+                .err()
+                .or_else(|| (position > MAX_ROWS).then(too_many_gpus));
+            if past_limit.is_some() || found.refusal().is_some() {
+                return found.errors.extend(past_limit);
+            }
         }
     }
     if nodes.dumps.is_empty() {
@@ -206,7 +217,14 @@ fn read_card(header: &Header, row: &StringRecord, dump: &mut Dump) -> Result<(),
         card.set(dump, *property, cell(row, *column), unit)?;
     }
     row.iter().for_each(|cell| card.note_fault(cell));
-    card.finish(dump)
+    card.finish(dump)?;
+    // Most of a card's size is its spec, which is usually that of the card before.
+    if let [.., before, last] = &mut dump.report.gpus[..]
+        && before.spec == last.spec
+    {
+        last.spec = before.spec.clone();
+    }
+    Ok(())
 }
 
 fn finish(mut dump: Dump) -> Dump {

@@ -7,6 +7,7 @@ use gpucensus_model::{
 
 /// `None` for each way in which nvidia-smi says that it has no value. Drops a note such as `[Deprecated; ...]`.
 pub fn known(value: &str) -> Option<&str> {
+    let value = value.trim_matches('\0');
     const NONE: [&str; 15] = [
         "N/A",
         "#N/A",

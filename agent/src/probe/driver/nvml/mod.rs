@@ -181,7 +181,6 @@ impl Reader<'_> {
         };
         let mut spec = GpuSpec {
             part_number: self.text(device.board_part_number()),
-            vbios: self.text(device.vbios_version()),
             cc: self
                 .known(device.cuda_compute_capability())
                 .and_then(|cc| format!("{}.{}", cc.major, cc.minor).parse().ok()),
@@ -214,6 +213,7 @@ impl Reader<'_> {
             spec.bus_width = self.positive(device.memory_bus_width());
             spec.pcie_gen = self.positive(device.max_pcie_link_gen());
         }
+        card.gpu.vbios = self.text(device.vbios_version());
         card.gpu.serial = self.text(device.serial()).filter(|serial| serial.contains(|c| c != '0'));
         card.sliced = spec.mig == Some(true);
         if card.sliced {
