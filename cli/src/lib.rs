@@ -5,7 +5,6 @@ pub mod commands;
 pub mod folders;
 pub mod output;
 mod progress;
-mod shell;
 pub mod simulated;
 pub mod source;
 pub mod transfer;

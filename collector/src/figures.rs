@@ -20,6 +20,8 @@ pub struct Figures {
     pub reports_recorded: Counter,
     pub reports_rejected: Counter,
     pub agents_connected: Gauge,
+    pub notifications_sent: Counter,
+    pub notification_failures: Counter,
     pub commit_seconds: Histogram,
     requests: Family<Labels<2>, Counter>,
     request_seconds: Family<Labels<1>, Histogram>,
@@ -40,6 +42,8 @@ impl Default for Figures {
             reports_recorded: Counter::default(),
             reports_rejected: Counter::default(),
             agents_connected: Gauge::default(),
+            notifications_sent: Counter::default(),
+            notification_failures: Counter::default(),
             commit_seconds: durations(),
             requests: Family::default(),
             request_seconds: Family::new_with_constructor(durations),
@@ -66,6 +70,8 @@ impl Figures {
         registry.register("reports_recorded", "Agents' reports that were committed", it.reports_recorded);
         registry.register("reports_rejected", "Agents' reports that were not recorded", it.reports_rejected);
         registry.register("agents_connected", "Agents with a stream to this collector", it.agents_connected);
+        registry.register("notifications_sent", "Notifications that the receiver took", it.notifications_sent);
+        registry.register("notification_failures", "Attempts to post one that failed", it.notification_failures);
         registry.register("requests", "HTTP and gRPC requests", it.requests);
         registry.register_with_unit("commit_duration", "Time for one commit", Unit::Seconds, it.commit_seconds);
         registry.register_with_unit(

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! server -> access -> grpc, http, web -> service -> ledger -> store
-//!                                               \-> query, audit, history -> snapshot
+//!                                               \-> query, audit, history, notify -> snapshot
 //! ```
 
 pub mod access;
@@ -15,6 +15,7 @@ mod history;
 mod http;
 mod interrupt;
 mod ledger;
+mod notify;
 pub mod query;
 mod rate;
 mod records;
@@ -30,8 +31,9 @@ pub use clock::Clock;
 pub use error::Error;
 pub use http::http_paths;
 pub use ledger::{NewToken, NodeEdit};
+pub use notify::{NotifyConfig, Webhook};
 pub use records::Role;
 pub use server::{Collector, Config, embedded, recover_admin_token};
-pub use service::{AuditQuery, Audited, ChangeCursor, Changes, ChangesQuery, Service, Shown, Subject};
+pub use service::{AuditQuery, Audited, ChangeCursor, Changes, ChangesQuery, Service, Shown, Subject, Trend};
 pub use store::{Database, backup, copy};
 pub use tls::{KeyFiles, TlsConfig};

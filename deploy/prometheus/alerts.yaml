@@ -3,28 +3,36 @@ groups:
   - name: gpucensus-fleet
     rules:
       - alert: GpucensusGpusGone
-        expr: max by (job, state) (sum by (job, instance, state) (gpucensus_gpus{state=~"faulty|lost|missing"})) > 0
+        expr: max by (job, rule, node, pci, serial) (gpucensus_finding{severity="error", pci!=""})
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "GPUs that are {{ $labels.state }}: {{ $value }}"
-          description: "See: gpucensus gpus 'state = {{ $labels.state }}'"
+          summary: "{{ $labels.node }}: {{ $labels.rule }} on the GPU at {{ $labels.pci }}"
+          description: "See: gpucensus show {{ $labels.node }}"
 
       - alert: GpucensusAuditErrors
-        expr: max by (job, rule) (gpucensus_finding_nodes{severity="error", rule!~"gpu_lost|gpu_missing"}) > 0
+        expr: max by (job, rule, node, serial) (gpucensus_finding{severity="error", pci=""})
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "Nodes that fail the audit's rule {{ $labels.rule }}: {{ $value }}"
-          description: "See: gpucensus audit"
+          summary: "{{ $labels.node }}: {{ $labels.rule }}"
+          description: "See: gpucensus show {{ $labels.node }}"
 
       - alert: GpucensusNodesOffline
-        expr: max by (job) (gpucensus_nodes{status="offline"}) > 0
+        expr: max by (job, node) (gpucensus_finding{rule="node_offline"})
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: "Nodes that have stopped reporting: {{ $value }}"
-          description: "See: gpucensus nodes 'node_status = offline'"
+          summary: "{{ $labels.node }} has stopped reporting"
+          description: "See: gpucensus show {{ $labels.node }}"
+
+      - alert: GpucensusManyFindings
+        expr: max by (job, rule) (gpucensus_findings_unlisted{severity="error"} or gpucensus_findings_unlisted{rule="node_offline"})
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "Findings of {{ $labels.rule }}, too many to name: {{ $value }}"
+          description: "See: gpucensus audit"
 
   - name: gpucensus-collector
     rules:
@@ -51,6 +59,14 @@ groups:
         annotations:
           summary: The collector keeps rejecting reports
           description: Its log names the nodes and the cause.
+
+      - alert: GpucensusNotificationsWaiting
+        expr: max by (job) (gpucensus_notifications_waiting) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The receiver does not take notifications
+          description: They are kept. The collector's log names the cause.
 
       - alert: GpucensusSlowCommits
         expr: histogram_quantile(0.9, rate(gpucensus_commit_duration_seconds_bucket[10m])) > 2

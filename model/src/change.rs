@@ -31,6 +31,17 @@ crate::open_enum! {
         NodeRenamed = "node_renamed",
         /// `before` is its name.
         NodeDeleted = "node_deleted",
+        /// `field` is the rule, and `after` the severity.
+        FindingOpened = "finding_opened",
+        /// `field` is the rule, and `before` the severity.
+        FindingClosed = "finding_closed",
+        /// `after` tells one policy from another.
+        PolicySet = "policy_set",
+        PolicyCleared = "policy_cleared",
+        /// `after` describes it.
+        SilenceAdded = "silence_added",
+        /// `before` describes it.
+        SilenceEnded = "silence_ended",
     }
 }
 
@@ -89,14 +100,28 @@ impl Change {
 
     /// What happened, in a few words.
     pub fn description(&self) -> String {
-        let kind = self.field.as_ref().and_then(|name| name.parse::<Field>().ok()).map_or(Kind::Text, |it| it.kind());
+        let kind = self.field.as_ref().and_then(|name| Field::find(name)).map_or(Kind::Text, |it| it.kind());
         let [before, after] = [&self.before, &self.after].map(|json| cell_text(&Value::from_json(json), kind));
         let what = match (self.kind, &self.field) {
             (ChangeKind::FieldChanged, Some(field)) => format!("{field}: {before} -> {after}"),
-            (kind @ (ChangeKind::GpuAdded | ChangeKind::TokenCreated), _) if !self.after.is_null() => {
+            (kind @ ChangeKind::FindingOpened, Some(rule)) => format!("{kind}: {rule} ({after})"),
+            (kind @ ChangeKind::FindingClosed, Some(rule)) => format!("{kind}: {rule} ({before})"),
+            (
+                kind @ (ChangeKind::GpuAdded
+                | ChangeKind::TokenCreated
+                | ChangeKind::PolicySet
+                | ChangeKind::SilenceAdded),
+                _,
+            ) if !self.after.is_null() => {
                 format!("{kind}: {after}")
             }
-            (kind @ (ChangeKind::GpuRemoved | ChangeKind::TokenRevoked | ChangeKind::NodeDeleted), _) => {
+            (
+                kind @ (ChangeKind::GpuRemoved
+                | ChangeKind::TokenRevoked
+                | ChangeKind::NodeDeleted
+                | ChangeKind::SilenceEnded),
+                _,
+            ) => {
                 format!("{kind}: {before}")
             }
             (kind @ ChangeKind::GpuReplaced, _) if self.serial.is_some() && self.serial_before.is_some() => {
@@ -132,5 +157,16 @@ impl Change {
             serial: None,
             serial_before: None,
         }
+    }
+}
+
+impl ChangeKind {
+    /// Reads names with commas between them, in any letter case.
+    pub fn parse_list(names: &str) -> Result<Vec<Self>, String> {
+        let names = names.split(',').map(str::trim).filter(|name| !name.is_empty());
+        let mut kinds = names.map(|name| name.to_ascii_lowercase().parse()).collect::<Result<Vec<_>, _>>()?;
+        kinds.sort_unstable();
+        kinds.dedup();
+        Ok(kinds)
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Attributes, CardAttributes, ComputeCapability, GpuUuid, PciAddress, Text};
+use crate::{Attributes, CardAttributes, CardLabels, ComputeCapability, GpuUuid, PciAddress, Text};
 
 crate::open_enum! {
     /// Whether a GPU should get jobs: only if it is `Ok`. Up to `Lost`, a later state is a worse one.
@@ -55,6 +55,9 @@ pub struct Gpu {
     pub peers: Option<PeerSet>,
     pub card_attributes: CardAttributes,
     pub mig_devices: Vec<MigInstance>,
+    /// Only a collector says these.
+    #[serde(skip)]
+    pub labels: CardLabels,
     #[serde(flatten)]
     pub spec: Arc<GpuSpec>,
 }

@@ -2,7 +2,9 @@
 
 pub mod attributes;
 mod audit;
+pub mod bulletins;
 pub mod capability;
+mod card_labels;
 pub mod catalogue;
 mod cell;
 mod change;
@@ -24,13 +26,15 @@ mod problem;
 mod report;
 pub mod run;
 pub mod sheet;
+pub mod shell;
 mod text_form;
 pub mod time;
 mod value;
 mod version;
 
 pub use attributes::{Attributes, CardAttributes};
-pub use audit::{Audit, CardKey, Finding, Severity, Unchecked, Waived};
+pub use audit::{Audit, CardKey, Finding, Severity, Silenced, Unchecked, Waived};
+pub use card_labels::{CardLabels, Labelled, Labelling, plain_serial};
 pub use catalogue::{Field, Row, fields};
 pub use cell::{cell_text, push_cell};
 pub use change::{Change, ChangeKind};

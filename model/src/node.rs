@@ -37,6 +37,9 @@ pub struct System {
     pub cuda: Option<CudaVersion>,
     /// Installed toolkits, oldest first. `None` if nobody looked.
     pub toolkits: Option<Vec<CudaVersion>>,
+    /// The NVIDIA Container Toolkit's version, which is written and compared as a driver's is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub container_toolkit: Option<DriverVersion>,
     pub kernel: Option<Text>,
     pub os: Option<Text>,
     /// As `uname -m` prints it.
@@ -57,6 +60,7 @@ impl System {
             self.kernel_module = self.kernel_module.take().or_else(|| other.kernel_module.clone());
         }
         self.toolkits = self.toolkits.take().or_else(|| other.toolkits.clone());
+        self.container_toolkit = self.container_toolkit.or(other.container_toolkit);
         self.kernel = self.kernel.take().or_else(|| other.kernel.clone());
         self.os = self.os.take().or_else(|| other.os.clone());
         self.cpu_arch = self.cpu_arch.take().or_else(|| other.cpu_arch.clone());

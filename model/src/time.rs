@@ -1,5 +1,7 @@
 //! Times as people write them.
 
+use std::time::Duration;
+
 use jiff::{
     Timestamp,
     civil::{Date, DateTime},
@@ -29,14 +31,23 @@ pub fn parse(text: &str, now: Timestamp, zone: &TimeZone) -> Result<Timestamp, P
     })
 }
 
-fn before(now: Timestamp, text: &str) -> Option<Timestamp> {
+/// Reads a length of time, such as `14d` or `90 minutes`.
+pub fn parse_span(text: &str) -> Result<Duration, ParseError> {
+    let span = (text.len() <= MAX_BYTES).then(|| span(text)).flatten().filter(|span| span.as_secs() > 0);
+    span.ok_or_else(|| ParseError::new(text, "a length of time such as 30m, 12h, 14d or 1w"))
+}
+
+fn span(text: &str) -> Option<Duration> {
     // `M` is months to humantime, and minutes to somebody whose caps lock is on.
     if text.split(|c: char| !c.is_ascii_alphabetic()).any(|unit| unit == "M") {
         return None;
     }
-    let lower = text.to_ascii_lowercase();
-    let span = lower.strip_suffix("ago").or(lower.strip_prefix('-')).unwrap_or(&lower);
-    now.checked_sub(humantime::parse_duration(span.trim()).ok()?).ok()
+    humantime::parse_duration(text.to_ascii_lowercase().trim()).ok()
+}
+
+fn before(now: Timestamp, text: &str) -> Option<Timestamp> {
+    let without_ago = text.to_ascii_lowercase().ends_with("ago").then(|| &text[..text.len() - "ago".len()]);
+    now.checked_sub(span(without_ago.or(text.strip_prefix('-')).unwrap_or(text))?).ok()
 }
 
 fn moment(lower: &str, zone: &TimeZone) -> Option<Timestamp> {

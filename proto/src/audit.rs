@@ -1,6 +1,6 @@
 //! An audit as the messages of `AuditService.Audit`, and back.
 
-use gpucensus_model::{Audit, CardKey, Finding, Text, Unchecked, Waived, hostlist};
+use gpucensus_model::{Audit, CardKey, Finding, Silenced, Text, Unchecked, Waived, hostlist};
 
 use crate::v1::{self, audit_response::Part};
 
@@ -19,6 +19,7 @@ pub fn to_messages(audit: &Audit, notes: v1::Notes) -> Vec<v1::AuditResponse> {
         simulated: notes.simulated,
         day: audit.day.to_string(),
         facts_date: audit.facts_date.to_string(),
+        bulletins_date: audit.bulletins_date.map(|date| date.to_string()),
         stale_since: notes.stale_since,
         notes: Some(notes),
     })];
@@ -49,6 +50,7 @@ pub fn from_messages(messages: Vec<v1::AuditResponse>) -> Result<(Audit, v1::Not
         gpus: summary.gpus,
         day: parse(&summary.day)?,
         facts_date: parse(&summary.facts_date)?,
+        bulletins_date: summary.bulletins_date.as_deref().map(parse).transpose()?,
     };
     for part in parts {
         match part {
@@ -83,7 +85,15 @@ fn parse<T: std::str::FromStr>(text: &str) -> Result<T, Unreadable> {
 /// Without its cards.
 impl From<&Finding> for v1::Finding {
     fn from(finding: &Finding) -> Self {
-        let waived = |terms: &Waived| v1::Waived { reason: terms.reason.clone(), expires: terms.expires.to_string() };
+        let waived = |terms: &Waived| v1::Waived {
+            reason: terms.reason.clone(),
+            expires: terms.expires.to_string(),
+            silence: terms.silence.as_ref().map(|it| v1::Silenced {
+                id: it.id,
+                author: it.author.to_string(),
+                until: it.until.as_microsecond(),
+            }),
+        };
         Self {
             rule: finding.rule.to_string(),
             severity: finding.severity.to_string(),
@@ -92,6 +102,7 @@ impl From<&Finding> for v1::Finding {
             evidence: finding.evidence.clone(),
             advice: finding.advice.clone(),
             waived: finding.waived.as_ref().map(waived),
+            since: finding.since.map(jiff::Timestamp::as_microsecond),
         }
     }
 }
@@ -100,7 +111,16 @@ impl TryFrom<v1::Finding> for Finding {
     type Error = Unreadable;
 
     fn try_from(finding: v1::Finding) -> Result<Self, Unreadable> {
-        let waived = |terms: v1::Waived| Ok(Waived { expires: parse(&terms.expires)?, reason: terms.reason });
+        let silenced = |it: v1::Silenced| {
+            Some(Silenced { id: it.id, author: it.author.into(), until: crate::time_from_wire(Some(it.until))? })
+        };
+        let waived = |terms: v1::Waived| {
+            Ok(Waived {
+                expires: parse(&terms.expires)?,
+                reason: terms.reason,
+                silence: terms.silence.and_then(silenced),
+            })
+        };
         Ok(Self {
             rule: finding.rule.into(),
             severity: parse(&finding.severity)?,
@@ -111,6 +131,7 @@ impl TryFrom<v1::Finding> for Finding {
             evidence: finding.evidence,
             advice: finding.advice,
             waived: finding.waived.map(waived).transpose()?,
+            since: crate::time_from_wire(finding.since),
         })
     }
 }

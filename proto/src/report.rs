@@ -3,7 +3,7 @@
 use std::{str::FromStr, sync::Arc};
 
 use gpucensus_model::{
-    Gpu, GpuSpec, GpuState, Labels, MigInstance, Node, ParseError, PeerSet, Problem, Report, System, Text,
+    CardLabels, Gpu, GpuSpec, GpuState, Labels, MigInstance, Node, ParseError, PeerSet, Problem, Report, System, Text,
     limits::MAX_GPUS,
 };
 use jiff::Timestamp;
@@ -19,7 +19,13 @@ pub enum InvalidReport {
     Shape(&'static str),
 }
 
-/// On the wire, the VBIOS is part of the spec.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum VbiosPlace {
+    Spec,
+    Card,
+}
+
+/// On the wire, the VBIOS can be part of the spec.
 type WireSpec = (Arc<GpuSpec>, Option<Text>);
 
 impl v1::Report {
@@ -52,7 +58,13 @@ impl v1::Report {
         })
     }
 
-    fn new<'a>(system: &System, labels: &Labels, problems: &[Problem], gpus: impl Iterator<Item = &'a Gpu>) -> Self {
+    fn new<'a>(
+        system: &System,
+        labels: &Labels,
+        problems: &[Problem],
+        gpus: impl Iterator<Item = &'a Gpu>,
+        vbios: VbiosPlace,
+    ) -> Self {
         let mut specs: Vec<(&Arc<GpuSpec>, &Option<Text>)> = Vec::new();
         let mut position_of = |spec| {
             specs.iter().position(|known| *known == spec).unwrap_or_else(|| {
@@ -60,7 +72,16 @@ impl v1::Report {
                 specs.len() - 1
             })
         };
-        let gpus = gpus.map(|gpu| v1::Gpu::new(gpu, position_of((&gpu.spec, &gpu.vbios)) as u32)).collect();
+        let gpus = gpus
+            .map(|gpu| {
+                let (in_spec, in_card) =
+                    if vbios == VbiosPlace::Spec { (&gpu.vbios, None) } else { (&None, gpu.vbios.as_deref()) };
+                v1::Gpu {
+                    vbios: in_card.map(String::from),
+                    ..v1::Gpu::new(gpu, position_of((&gpu.spec, in_spec)) as u32)
+                }
+            })
+            .collect();
         Self {
             system: Some(system.into()),
             labels: labels_to_wire(labels),
@@ -77,7 +98,10 @@ impl v1::Report {
 
 impl From<&Report> for v1::Report {
     fn from(report: &Report) -> Self {
-        let whole = Self::new(&report.system, &report.labels, &report.problems, report.gpus.iter());
+        let is_uniform =
+            report.gpus.windows(2).all(|pair| pair[0].vbios == pair[1].vbios || pair[0].spec != pair[1].spec);
+        let vbios = if is_uniform { VbiosPlace::Spec } else { VbiosPlace::Card };
+        let whole = Self::new(&report.system, &report.labels, &report.problems, report.gpus.iter(), vbios);
         Self { partial: report.partial, ..whole }
     }
 }
@@ -89,7 +113,7 @@ impl v1::Node {
             name: node.name.to_string(),
             status: node.status.to_string(),
             last_seen: node.last_seen.get().map(Timestamp::as_microsecond),
-            state: Some(v1::Report::new(&node.system, &node.labels, &node.problems, gpus)),
+            state: Some(v1::Report::new(&node.system, &node.labels, &node.problems, gpus, VbiosPlace::Spec)),
         }
     }
 }
@@ -180,7 +204,7 @@ convert! {
     System, it,
     same [simulated]
     text [kernel_module kernel os cpu_arch agent_version]
-    parsed [driver cuda]
+    parsed [driver cuda container_toolkit]
     other [toolkits:
         it.toolkits.as_ref().map(|all| v1::Toolkits { versions: all.iter().map(ToString::to_string).collect() }),
         it.toolkits.map(|all| all.versions.iter().map(|version| version.parse()).collect()).transpose()?;
@@ -231,6 +255,8 @@ impl v1::Gpu {
             card_attributes: attributes_to_wire(gpu.card_attributes.iter()),
             mig_devices: gpu.mig_devices.iter().map(Into::into).collect(),
             duplicate: gpu.duplicate,
+            vbios: None,
+            labels: gpu.labels.0.as_deref().map(labels_to_wire).unwrap_or_default(),
         }
     }
 
@@ -246,7 +272,8 @@ impl v1::Gpu {
         let (spec, vbios) = specs.get(self.spec as usize).ok_or(InvalidReport::Shape("a GPU points at no spec"))?;
         Ok(Gpu {
             spec: Arc::clone(spec),
-            vbios: vbios.clone(),
+            vbios: self.vbios.map(Text::from).or_else(|| vbios.clone()),
+            labels: CardLabels((!self.labels.is_empty()).then(|| labels_from_wire(self.labels).into())),
             state,
             index: narrow(self.index)?,
             uuid: parse(self.uuid)?,

@@ -60,7 +60,9 @@ fn it_has_a_mixed_fleet_a_history_and_faults_to_find() {
     let alarms: Vec<_> = alarms.map(|row| format!("{} {}", row["rule"], row["hostlist"]).replace('"', "")).collect();
     #[rustfmt::skip]
     assert_eq!(alarms, [
-        "gpu_lost a100-001", "gpu_missing l40s-002", "remap_failed h100-021", "ecc_pending v100-003",
+        "gpu_lost a100-001", "gpu_missing l40s-002", "remap_failed h100-021", "driver_vulnerable h100-[003,037]",
+"driver_vulnerable k80-[001-006]",
+"ecc_pending v100-003",
         "mig_no_instances mig-004", "node_offline t4-002", "odd_driver h100-[003,037]", "odd_pcie_width h100-001",
         "odd_power_limit h100-011",
     ]);

@@ -56,8 +56,8 @@ const QUESTIONS: [Question; 10] = [
     Question { command: &["nodes", "--min-gpus", "1"], path: "nodes", query: &[("min_gpus", "1")], on_page: "node", caveat: "not all read", status: 0 },
     Question { command: &["summary"], path: "summary", query: &[], on_page: "", caveat: "in MIG mode and counted whole", status: 0 },
     Question { command: &["audit", "--peers-by", "label.rak"], path: "audit", query: &[("peers_by", "label.rak")], on_page: "message", caveat: "no node has the label rak", status: 1 },
-    Question { command: &["changes", "label.rak = 1", "--since", "1d"], path: "changes", query: &[("filter", "label.rak = 1"), ("since", "1d")], on_page: "node", caveat: "no node has the label rak", status: 0 },
-    Question { command: &["changes", "model ~ HBM3", "--since", "1d"], path: "changes", query: &[("filter", "model ~ HBM3"), ("since", "1d")], on_page: "node", caveat: "", status: 0 },
+    Question { command: &["changes", "label.rak = 1", "--since", "1d", "--kind", "node_joined"], path: "changes", query: &[("kind", "node_joined"), ("filter", "label.rak = 1"), ("since", "1d")], on_page: "node", caveat: "no node has the label rak", status: 0 },
+    Question { command: &["changes", "model ~ HBM3", "--since", "1d", "--kind", "node_joined"], path: "changes", query: &[("kind", "node_joined"), ("filter", "model ~ HBM3"), ("since", "1d")], on_page: "node", caveat: "", status: 0 },
     Question { command: &["can-run", "--arch", "9.0", "--where", "cc >= 9.0 and not mig"], path: "can-run", query: &[("arch", "9.0"), ("filter", "cc >= 9.0 and not mig")], on_page: "reason", caveat: "not all read", status: 1 },
     Question { command: &["can-run", "--cuda", "12.8", "--where", "node = gpu1"], path: "can-run", query: &[("cuda", "12.8"), ("filter", "node = gpu1")], on_page: "reason", caveat: "not ok", status: 0 },
     Question { command: &["targets", "cc >= 9.0"], path: "targets", query: &[("filter", "cc >= 9.0")], on_page: "", caveat: "could not be read", status: 1 },
@@ -67,6 +67,10 @@ const QUESTIONS: [Question; 10] = [
 #[test]
 fn every_front_gives_the_same_rows_and_the_same_caveats() {
     let collector = troubled_fleet();
+    // A finding gets its age a moment after its cause.
+    gpucensus_tests::wait_until("the findings' ages", || {
+        !collector.http().get("/api/v1/audit", &[]).body.contains(r#""since":null"#)
+    });
     for Question { command, path, query, on_page, caveat, status } in QUESTIONS {
         let printed = collector.cli(&[command, &["-o", "json"]].concat()).expect(status);
         let reply = collector.http().get(&format!("/api/v1/{path}"), query).expect(200);
@@ -114,7 +118,7 @@ fn a_faulty_card_is_faulty_everywhere() {
 fn a_card_that_has_left_is_judged_as_it_was_last_known() {
     let collector = troubled_fleet();
     let serial = card(1, 0).serial.unwrap();
-    let changes = collector.json(&["changes", &format!("serial = {serial}")]);
+    let changes = collector.changes(&[&format!("serial = {serial}")]);
     assert_eq!([&changes[0]["kind"], &changes[0]["serial_before"]], ["gpu_replaced", serial.as_str()]);
     assert_eq!(collector.json(&["show", &serial])["departed"][0]["model"], "NVIDIA H100 80GB HBM3");
     assert_eq!(collector.json(&["show", &card(2, 1).serial.unwrap()])["gpus"][0]["gpu_count"], 8);

@@ -1,6 +1,7 @@
 //! End-to-end tests, as one program so that they link once. Each module tells one operator's story.
 
 mod agent;
+mod assets;
 mod audit;
 mod can_run;
 mod completions;
@@ -8,6 +9,7 @@ mod demo;
 mod deploy;
 mod dumps;
 mod fields;
+mod findings;
 mod fronts;
 mod history;
 mod http;

@@ -100,3 +100,15 @@ fn bad_options_say_what_to_change() {
         run(node.command("gpucensus").args(["probe", option, value])).expect_error(words);
     }
 }
+
+#[test]
+fn the_container_toolkits_version_is_that_of_the_library_in_use() {
+    let mut scenario = Scenario::h100s(1, 1);
+    scenario.add_file("usr/lib64/libnvidia-container.so.1.16.0", "");
+    scenario.add_file("usr/lib64/libnvidia-container.so.1.17.8", "");
+    let node = FakeNode::new("gpu1", scenario);
+    assert!(node.probe()["container_toolkit"].is_null());
+    std::os::unix::fs::symlink("libnvidia-container.so.1.17.8", node.root().join("usr/lib64/libnvidia-container.so.1"))
+        .unwrap();
+    assert_eq!(node.probe()["container_toolkit"], "1.17.8");
+}

@@ -87,6 +87,12 @@ impl Collector {
         run(self.command().args(arguments).args(["-o", "json"])).expect(0).json()
     }
 
+    /// `changes`, without the openings and closings of findings: the collector adds those a moment after their cause.
+    #[track_caller]
+    pub fn changes(&self, arguments: &[&str]) -> Json {
+        self.json(&[&["changes", "--kind", &kinds_without_findings()], arguments].concat())
+    }
+
     /// Repeats [`Self::json`] until its answer passes `test`.
     #[track_caller]
     pub fn wait_for_json(&self, arguments: &[&str], test: impl Fn(&Json) -> bool) -> Json {
@@ -107,4 +113,10 @@ fn serve(program: &Path, home: &Path, address: &str, options: &[String]) -> Proc
     let mut process = Process::spawn(command_at(program, home).args(["serve", "--listen", address]).args(options));
     process.wait_for_line("listening");
     process
+}
+
+/// For `changes --kind`.
+pub fn kinds_without_findings() -> String {
+    let kinds = gpucensus_model::ChangeKind::VARIANTS.iter().filter(|kind| !kind.starts_with("finding_"));
+    kinds.copied().collect::<Vec<_>>().join(",")
 }

@@ -10,6 +10,8 @@ pub mod postgres;
 pub mod process;
 pub mod programs;
 pub mod proxy;
+pub mod receiver;
+pub mod slurm;
 mod wait;
 pub mod wire;
 

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, env, path::Path};
 
-use gpucensus_model::{CudaVersion, System, Text, limits::MAX_TOOLKITS};
+use gpucensus_model::{CudaVersion, DriverVersion, System, Text, limits::MAX_TOOLKITS};
 
 use super::{
     ProbeArgs,
@@ -12,6 +12,9 @@ use super::{
 /// Where installers put toolkits. A `*` ends a name's prefix.
 const TOOLKIT_FOLDERS: [&str; 5] =
     ["usr/local/cuda*", "opt/cuda*", "opt/nvidia/hpc_sdk/Linux*/2*/cuda/*", "usr/lib/cuda", "usr"];
+/// Where packages and the GPU Operator put the container toolkit's library.
+const CONTAINER_LIBRARY_FOLDERS: [&str; 5] =
+    ["usr/lib/x86_64-linux-gnu", "usr/lib/aarch64-linux-gnu", "usr/lib64", "usr/lib", "usr/local/nvidia/toolkit"];
 /// WSL and Jetson, whose GPU is not on the PCI bus.
 const OFF_BUS_MARKS: [&str; 3] = ["dev/dxg", "etc/nv_tegra_release", "sys/module/nvgpu"];
 const CONTAINER_MARKS: [&str; 2] = [".dockerenv", "run/.containerenv"];
@@ -49,6 +52,7 @@ impl Host {
             system: System {
                 kernel: property(&kernel),
                 os: os(root),
+                container_toolkit: container_toolkit(root),
                 cpu_arch: property(&uname.machine().to_string_lossy()),
                 agent_version: Some(env!("CARGO_PKG_VERSION").into()),
                 ..System::default()
@@ -74,6 +78,19 @@ fn machine_id(root: &Root) -> Option<Text> {
 fn os(root: &Root) -> Option<Text> {
     let text = root.read("etc/os-release").or_else(|| root.read("usr/lib/os-release"))?;
     property(text.lines().find_map(|line| line.strip_prefix("PRETTY_NAME="))?.trim().trim_matches(['"', '\'']))
+}
+
+/// The toolkit and its library are released together, and the library's file is named after the version. Of several
+/// copies the oldest counts, since a runtime may still use it.
+fn container_toolkit(root: &Root) -> Option<DriverVersion> {
+    let version_in = |folder: &str| {
+        let library = root.resolve(format!("{folder}/libnvidia-container.so.1"));
+        let version = library.file_name()?.to_str()?.strip_prefix("libnvidia-container.so.")?;
+        // A candidate is named 1.18.0~rc.1.
+        let version: DriverVersion = version.split(['~', '-']).next()?.parse().ok()?;
+        (version.numbers().len() > 1 && library.exists()).then_some(version)
+    };
+    CONTAINER_LIBRARY_FOLDERS.into_iter().filter_map(version_in).min()
 }
 
 pub fn toolkits(root: &Root, more: &[String]) -> Vec<CudaVersion> {

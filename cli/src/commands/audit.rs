@@ -1,22 +1,16 @@
 //! `gpucensus audit`.
 
-use std::{
-    fs::File,
-    io::Read,
-    path::{Path, PathBuf},
-};
+use std::path::PathBuf;
 
-use anyhow::Context;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use futures_util::TryStreamExt;
-use gpucensus_collector::audit::{Policy, policy};
-use gpucensus_formats::input;
 use gpucensus_model::{Audit, Finding, Severity, counted};
 use gpucensus_proto::v1::{AuditRequest, audit_service_client::AuditServiceClient};
 use jiff::Timestamp;
 
-use super::{Outcome, listing::AtArgs};
+use super::{Outcome, listing::AtArgs, policy};
 use crate::{
-    output::{self, Format, OutputArgs},
+    output::{self, Format, NodesOutputArgs},
     source::{self, SourceArgs},
 };
 
@@ -24,19 +18,22 @@ use crate::{
 pub struct Args {
     /// Report only on these GPUs and their nodes; the others still count as peers
     filter: Vec<String>,
-    /// A TOML file of your own rules, expected nodes and GPU counts, and waivers
+    /// A TOML file of your own rules, expected nodes and GPU counts, and waivers [default: the stored policy]
     #[arg(long, env = "GPUCENSUS_POLICY", value_name = "FILE")]
     policy: Option<PathBuf>,
     /// Compare only nodes that agree on these fields, such as label.cluster
     #[arg(long, env = "GPUCENSUS_PEERS_BY", value_name = "A,B")]
     peers_by: Vec<String>,
+    /// Only findings this bad, or worse [default: info; for a host list, warning]
+    #[arg(long, env = "GPUCENSUS_SEVERITY", value_name = "LEVEL", value_parser = severity(), ignore_case = true)]
+    severity: Option<Severity>,
     /// Exit with 1 if a finding that is not waived is this bad, or worse
     #[arg(long, env = "GPUCENSUS_FAIL_ON", value_name = "LEVEL", default_value = "warning", ignore_case = true)]
     fail_on: FailOn,
     #[command(flatten)]
     time: AtArgs,
     #[command(flatten)]
-    output: OutputArgs,
+    output: NodesOutputArgs,
     #[command(flatten)]
     source: SourceArgs,
 }
@@ -60,11 +57,18 @@ impl FailOn {
     }
 }
 
+pub fn severity() -> impl TypedValueParser<Value = Severity> {
+    PossibleValuesParser::new(["error", "warning", "info"]).try_map(|level| level.parse::<Severity>())
+}
+
 pub async fn run(args: Args) -> anyhow::Result<Outcome> {
+    let format = args.output.format();
+    let severity = args.severity.or(format.is_none().then_some(Severity::Warning));
     let request = AuditRequest {
+        severity: severity.map(|least| least.to_string()).unwrap_or_default(),
         filter: source::parse_filter(&args.filter.join(" "))?.to_string(),
         at: args.time.at.map(Timestamp::as_microsecond),
-        policy: args.policy.as_deref().map(read_policy).transpose()?.unwrap_or_default(),
+        policy: args.policy.as_deref().map(policy::read).transpose()?.unwrap_or_default(),
         peers_by: args.peers_by.join(","),
     };
     let mut client =
@@ -77,10 +81,11 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         anyhow::bail!("nothing was audited, because no node matches: `gpucensus nodes` lists them");
     }
 
-    match args.output.format {
-        Format::Table => output::findings::print(&audit.findings)?,
-        Format::Json => output::print_json(&audit.findings)?,
-        Format::Csv => {
+    match format {
+        None => output::print_hostlist(audit.nodes_with_findings())?,
+        Some(Format::Table) => output::findings::print(&audit.findings)?,
+        Some(Format::Json) => output::print_json(&audit.findings)?,
+        Some(Format::Csv) => {
             output::print_rows(Format::Csv, Finding::CSV_COLUMNS, audit.findings.iter().map(Finding::csv_row))?
         }
     }
@@ -90,33 +95,16 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     Ok(if audit.worst().is_some_and(|worst| args.fail_on.includes(worst)) { Outcome::No } else { Outcome::Fine })
 }
 
-/// Checked here, so that a mistake is shown with the file's name before anything is sent.
-fn read_policy(path: &Path) -> anyhow::Result<String> {
-    let mut bytes = Vec::new();
-    // UTF-16 takes twice the room, and a file past the limit must still be seen to be.
-    File::open(path)
-        .and_then(|file| file.take(4 * policy::MAX_BYTES as u64).read_to_end(&mut bytes))
-        .with_context(|| format!("cannot read the policy {}", path.display()))?;
-    let text = input::text(&bytes).into_owned();
-    // A copy that failed must not pass for a fleet that meets its policy.
-    anyhow::ensure!(
-        !text.trim().is_empty(),
-        "the policy {} is empty: restore it, or leave --policy out",
-        path.display()
-    );
-    Policy::parse(&text, Timestamp::now()).with_context(|| path.display().to_string())?;
-    Ok(text)
-}
-
 fn totals(audit: &Audit) -> String {
     format!(
-        "{} with {}: {}, {}, {} info, {} waived (driver facts of {})",
+        "{} with {}: {}, {}, {} info, {} waived (driver facts of {}{})",
         counted(audit.nodes as usize, "node"),
         counted(audit.gpus as usize, "GPU"),
         counted(audit.count(Severity::Error), "error"),
         counted(audit.count(Severity::Warning), "warning"),
         audit.count(Severity::Info),
         audit.count_waived(),
-        audit.facts_date
+        audit.facts_date,
+        audit.bulletins_date.map(|date| format!(", bulletins of {date}")).unwrap_or_default()
     )
 }

@@ -1,21 +1,28 @@
 //! `gpucensus changes` and `gpucensus diff`.
 
+use std::time::Duration;
+
 use anyhow::Context;
 use gpucensus_model::{Change, sheet::Writer};
 use gpucensus_proto::v1::{self, history_service_client::HistoryServiceClient};
 use jiff::Timestamp;
-use tonic::Streaming;
+use tonic::{Code, Streaming};
 
 use super::Outcome;
 use crate::{
-    output::{self, Format, OutputArgs, Table, changes},
+    output::{self, Format, OutputArgs, changes},
     source::{self, SourceArgs},
 };
+
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct ChangesArgs {
     /// Only changes of the nodes and cards that match, such as 'node in gpu[001-064]'
     filter: Vec<String>,
+    /// Only these kinds, such as finding_opened,gpu_replaced
+    #[arg(long, value_name = "KIND,...")]
+    kind: Vec<String>,
     /// From when: 2027-01-02, RFC 3339, or 3d for three days ago [default: 7d; with --follow, now]
     #[arg(long, value_name = "TIME", value_parser = source::parse_time, allow_hyphen_values = true)]
     since: Option<Timestamp>,
@@ -46,10 +53,12 @@ pub async fn changes(args: ChangesArgs) -> anyhow::Result<Outcome> {
         limit: args.limit.or((unbounded && follow).then_some(0)),
         follow,
         node: None,
+        kinds: args.kind.join(","),
     };
-    let parts = HistoryServiceClient::new(args.source.connect().await?).list_changes(request).await?.into_inner();
+    let parts =
+        HistoryServiceClient::new(args.source.connect().await?).list_changes(request.clone()).await?.into_inner();
     if follow {
-        print_as_they_come(parts, args.output.format).await?;
+        follow_changes(parts, request, &args).await?;
     } else {
         print(parts, args.output.format).await?;
         last_week.inspect(|_| output::note("the last 7 days; --since goes further back"));
@@ -83,7 +92,7 @@ pub async fn diff(args: DiffArgs) -> anyhow::Result<Outcome> {
 }
 
 async fn print(mut parts: Streaming<v1::ChangesPart>, format: Format) -> anyhow::Result<()> {
-    let (mut bytes, mut table) = (Vec::new(), Table::new(changes::table_columns()));
+    let (mut bytes, mut table) = (Vec::new(), changes::Folded::default());
     let mut writer = format.encoding().map(|encoding| Writer::begin(encoding, &Change::COLUMNS, &mut bytes));
     let (mut last, mut any) = (v1::ChangesPart::default(), false);
     while let Some(part) = parts.message().await.context("the answer broke off, and is incomplete")? {
@@ -92,7 +101,7 @@ async fn print(mut parts: Streaming<v1::ChangesPart>, format: Format) -> anyhow:
             any = true;
             match &mut writer {
                 Some(writer) => writer.row(&change.values(), &mut bytes),
-                None => table.push(&changes::table_row(&change)),
+                None => table.push(change),
             }
         }
         if output::write(&std::mem::take(&mut bytes))?.is_break() {
@@ -101,7 +110,11 @@ async fn print(mut parts: Streaming<v1::ChangesPart>, format: Format) -> anyhow:
     }
     match writer {
         Some(writer) => writer.end(&mut bytes),
-        None if any => table.print()?,
+        None if any => {
+            if table.print()? {
+                output::note("like changes share a row, with the time of the first; -o csv lists each");
+            }
+        }
         None => output::note("no changes"),
     }
     let _ = output::write(&bytes)?;
@@ -109,16 +122,33 @@ async fn print(mut parts: Streaming<v1::ChangesPart>, format: Format) -> anyhow:
     Ok(())
 }
 
-async fn print_as_they_come(mut parts: Streaming<v1::ChangesPart>, format: Format) -> anyhow::Result<()> {
-    let (mut bytes, mut noted) = (Vec::new(), None);
+/// When the collector goes away, it waits for it and goes on from where it was.
+async fn follow_changes(
+    mut parts: Streaming<v1::ChangesPart>,
+    mut request: v1::ListChangesRequest,
+    args: &ChangesArgs,
+) -> anyhow::Result<()> {
+    let (format, mut bytes, mut noted) = (args.output.format, Vec::new(), None);
     let mut csv =
         format.encoding().filter(|_| format == Format::Csv).map(|csv| Writer::begin(csv, &Change::COLUMNS, &mut bytes));
-    while let Some(mut part) = parts.message().await.context("stopped following")? {
+    loop {
+        let mut part = match parts.message().await {
+            Ok(Some(part)) => part,
+            Err(status) if is_final(&status) => return Err(status).context("stopped following"),
+            Ok(None) | Err(_) => {
+                output::note("the collector has gone away; waiting for it");
+                (parts, noted) = (resume(&request, &args.source).await.context("stopped following")?, None);
+                continue;
+            }
+        };
         if noted.is_none() {
             output::note("following the changes; Ctrl-C ends it");
         }
         if noted.replace(part.stale_since) != Some(part.stale_since) {
             print_notes(&part);
+        }
+        if let Some(read) = part.complete_until.max(part.changes.last().map(|change| change.time)) {
+            (request.since, request.limit) = (Some(read.saturating_add(1)), None);
         }
         for change in part.changes.drain(..).map(Change::from) {
             match &mut csv {
@@ -128,10 +158,25 @@ async fn print_as_they_come(mut parts: Streaming<v1::ChangesPart>, format: Forma
             }
         }
         if output::write(&std::mem::take(&mut bytes))?.is_break() {
-            break;
+            return Ok(());
         }
     }
-    Ok(())
+}
+
+async fn resume(request: &v1::ListChangesRequest, source: &SourceArgs) -> tonic::Result<Streaming<v1::ChangesPart>> {
+    loop {
+        tokio::time::sleep(RETRY_PAUSE).await;
+        let Ok(connection) = source.connect().await else { continue };
+        match HistoryServiceClient::new(connection).list_changes(request.clone()).await {
+            Err(status) if !is_final(&status) => {}
+            outcome => return outcome.map(tonic::Response::into_inner),
+        }
+    }
+}
+
+/// Whether asking again would get the same refusal.
+fn is_final(status: &tonic::Status) -> bool {
+    matches!(status.code(), Code::Unauthenticated | Code::PermissionDenied | Code::InvalidArgument | Code::DataLoss)
 }
 
 fn line(text: &str) -> Vec<u8> {

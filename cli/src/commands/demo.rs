@@ -19,7 +19,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Outcome, serve::web_link};
 use crate::{
-    folders, output, shell,
+    folders, output,
     simulated::{self, Fleet, story},
 };
 
@@ -95,7 +95,10 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
 }
 
 fn welcome(link: &str, nodes: usize, token_file: &Path) -> anyhow::Result<String> {
-    let (program, token_file) = (shell::quote_path(&program()?), shell::quote_path(token_file));
+    let (program, token_file) = (
+        gpucensus_model::shell::quote(&program()?.to_string_lossy()),
+        gpucensus_model::shell::quote(&token_file.to_string_lossy()),
+    );
     let commands = TO_TRY.map(|words| format!("  {program} {words} --token-file {token_file}")).join("\n");
     Ok(format!(
         "\nThe demo is running, with {}. None of this hardware exists.\n\n  {link}\n\n\

@@ -22,7 +22,7 @@ use crate::{
 pub struct ListingArgs {
     /// Such as 'cc >= 8.0 and memory >= 40GB'; `gpucensus fields` lists the fields
     filter: Vec<String>,
-    /// Fields to show, or all, label.* or attr.*
+    /// Fields to show, or all, label.*, card.* or attr.*
     #[arg(long, env = "GPUCENSUS_COLUMNS", value_name = "A,B", value_parser = FieldNames, hide_possible_values = true)]
     columns: Vec<String>,
     /// Fields to sort by; -FIELD sorts downwards
@@ -163,6 +163,9 @@ impl Question {
                 }
             }
             next = rest.message().await.context("the answer broke off, and is incomplete")?;
+        }
+        if let Some(total) = head.total_row.clone().filter(|_| head.total > 1) {
+            table.push_total(total.values.into_iter().map(Into::into).collect());
         }
         table.print()?;
         output::print_hostlist(names)

@@ -2,6 +2,7 @@
 
 mod audit;
 mod can_run;
+mod card;
 mod changes;
 mod completions;
 mod database;
@@ -10,17 +11,21 @@ mod export;
 mod fields;
 mod gpus;
 mod import;
+mod labels;
 mod listing;
 mod login;
 mod man;
 mod node;
 mod node_groups;
 mod nodes;
+mod notify;
 mod plan_driver;
+mod policy;
 mod probe;
 mod reconcile;
 mod serve;
 mod show;
+mod silence;
 mod summary;
 mod targets;
 mod token;
@@ -61,6 +66,10 @@ enum Command {
     Diff(changes::DiffArgs),
     /// Find faults, and nodes that differ from their peers
     Audit(audit::Args),
+    /// Keep your own rules in the collector, for every audit to use
+    Policy(policy::Args),
+    /// Say that a fault is known, so that it raises no alarm for a while
+    Silence(silence::Args),
     /// Say on which GPUs a program, wheel or environment will run
     CanRun(can_run::Args),
     /// Print the compiler targets and toolkits that cover the fleet
@@ -75,6 +84,8 @@ enum Command {
     Import(import::Args),
     /// Label, accept, retire, reset, rename or delete nodes
     Node(node::Args),
+    /// Keep purchase, warranty and owner with a card
+    Card(card::Args),
     /// Make, list and revoke tokens
     #[command(subcommand)]
     Token(token::Command),
@@ -120,6 +131,9 @@ impl Command {
             Self::Summary(args) => summary::run(args).await,
             Self::Show(args) => show::run(args).await,
             Self::Audit(args) => audit::run(args).await,
+            Self::Policy(args) => policy::run(args).await,
+            Self::Silence(args) => silence::run(args).await,
+            Self::Card(args) => card::run(args).await,
             Self::CanRun(args) => can_run::run(args).await,
             Self::Targets(args) => targets::run(args).await,
             Self::PlanDriver(args) => plan_driver::run(args).await,

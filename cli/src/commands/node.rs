@@ -3,6 +3,7 @@
 use std::io::{self, IsTerminal};
 
 use anyhow::ensure;
+use gpucensus_formats::labels::Owner;
 use gpucensus_model::counted;
 use gpucensus_proto::connection::Connection;
 use gpucensus_proto::v1::{
@@ -11,7 +12,10 @@ use gpucensus_proto::v1::{
     edit_nodes_request::{Accept, Edit, Label, Reset, Retire},
 };
 
-use super::Outcome;
+use super::{
+    Outcome,
+    labels::{self, LabelArgs},
+};
 use crate::{client::ClientArgs, output};
 
 #[derive(clap::Args)]
@@ -27,12 +31,10 @@ enum Command {
     /// Set labels, which win over the agent's and outlast a new enrolment
     Label {
         /// A host list, such as 'gpu[001-064]'
-        nodes: String,
-        #[arg(value_name = "KEY=VALUE", value_parser = label, required_unless_present = "remove")]
-        labels: Vec<(String, String)>,
-        /// Remove a label that was set here
-        #[arg(long, value_name = "KEY")]
-        remove: Vec<String>,
+        #[arg(value_name = "NODES", required_unless_present = "file")]
+        subject: Option<String>,
+        #[command(flatten)]
+        edit: LabelArgs,
     },
     /// Accept that the missing GPUs are gone, and stop listing them
     Accept(Nodes),
@@ -59,16 +61,14 @@ struct Nodes {
     nodes: Vec<String>,
 }
 
-pub fn label(text: &str) -> Result<(String, String), &'static str> {
-    let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE, such as rack=r1")?;
-    Ok((key.trim().into(), value.trim().into()))
-}
-
 pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     let mut admin = AdminServiceClient::new(args.client.connect().await?);
     let (nodes, edit) = match args.command {
-        Command::Label { nodes, labels, remove } => {
-            (nodes, Edit::Label(Label { set: labels.into_iter().collect(), remove }))
+        Command::Label { edit: LabelArgs { file: Some(file), .. }, .. } => {
+            return labels::send(admin, labels::read(&file, Owner::Nodes)?, Owner::Nodes).await;
+        }
+        Command::Label { subject, edit: LabelArgs { labels, remove, .. } } => {
+            (subject.unwrap_or_default(), Edit::Label(Label { set: labels.into_iter().collect(), remove }))
         }
         Command::Accept(it) => (it.nodes.join(","), Edit::Accept(Accept {})),
         Command::Retire(it) => (it.nodes.join(","), Edit::Retire(Retire {})),

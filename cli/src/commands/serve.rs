@@ -16,8 +16,8 @@ use gpucensus_proto::{
     token::{Address, Secret, Token},
 };
 
-use super::{Outcome, database::DatabaseArgs};
-use crate::{client, folders, output, shell};
+use super::{Outcome, database::DatabaseArgs, notify::NotifyArgs};
+use crate::{client, folders, output};
 
 pub const CONFIG_FILE: &str = "/etc/gpucensus/collector.toml";
 /// In history, as the maker of the tokens that `serve` registers.
@@ -60,6 +60,8 @@ pub struct Args {
     /// Keep a simulated inventory, for benchmarks
     #[arg(long, hide = true, conflicts_with = "local")]
     simulated: bool,
+    #[command(flatten)]
+    notify: NotifyArgs,
     #[command(flatten)]
     tls: TlsArgs,
     #[command(flatten)]
@@ -133,6 +135,10 @@ fn retention(text: &str) -> Result<Duration, String> {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<Outcome> {
+    let notify = args.notify.config()?;
+    if args.notify.notify_test {
+        return super::notify::send_test(notify);
+    }
     args.log.init();
     let shutdown = gpucensus_agent::signals::termination()?;
     let folder = args.database.folder()?;
@@ -142,6 +148,7 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
     let join = preset(args.join_token_file.as_deref(), "GPUCENSUS_JOIN_TOKEN")?;
     let admin = preset(args.admin_token_file.as_deref(), "GPUCENSUS_ADMIN_TOKEN")?;
     let config = Config {
+        notify,
         listen: args.listen,
         advertise: args.advertise,
         tls: args.tls.config()?,
@@ -223,7 +230,7 @@ fn next_steps(collector: &Collector, link: &str, local: bool, data_dir: Option<&
     let mut lines = vec![format!("\nThe collector is running.\n\n  {link}\n\nIn another terminal:")];
     if let Some(folder) = data_dir {
         let folder = std::path::absolute(folder).unwrap_or_else(|_| folder.into());
-        lines.push(format!("  export GPUCENSUS_DATA_DIR={}", shell::quote_path(&folder)));
+        lines.push(format!("  export GPUCENSUS_DATA_DIR={}", gpucensus_model::shell::quote(&folder.to_string_lossy())));
     }
     if local {
         lines.extend(

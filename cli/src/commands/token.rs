@@ -8,7 +8,7 @@ use gpucensus_proto::{
     v1::{self, admin_service_client::AdminServiceClient},
 };
 
-use super::{Outcome, database::DatabaseArgs, node::label};
+use super::{Outcome, database::DatabaseArgs, labels::label};
 use crate::{
     client::ClientArgs,
     output::{self, OutputArgs},

@@ -72,6 +72,20 @@ impl Table {
         }
     }
 
+    /// A last row, in which the columns that were not added up are null. It needs such a one first, for its name.
+    pub fn push_total(&mut self, row: Vec<Value<'_>>) {
+        if row.first().is_some_and(Value::is_null) {
+            let numeric = self.numeric.clone();
+            let cell = |(column, value): (usize, _)| match value {
+                _ if column == 0 => "total".into(),
+                Value::Null => "".into(),
+                value => value,
+            };
+            self.push(&row.into_iter().enumerate().map(cell).collect::<Vec<_>>());
+            self.numeric = numeric;
+        }
+    }
+
     /// A table without rows prints nothing.
     pub fn print(&self) -> anyhow::Result<()> {
         for chunk in self.chunks(Screen::of_stdout()) {

@@ -67,6 +67,7 @@ impl Server {
             numa_node: Some(numa_node),
             state: GpuState::Ok,
             duplicate: false,
+            labels: Default::default(),
             peers: Some((0..self.gpus).filter(|&other| reaches_others && other != index).collect()),
             card_attributes: attributes::of_card(pci, numa_node, board),
             spec: self.spec.clone(),
@@ -101,6 +102,7 @@ pub fn system(product: &Product, driver: &str) -> System {
         os: Some(os.into()),
         cpu_arch: Some("x86_64".into()),
         agent_version: Some(env!("CARGO_PKG_VERSION").into()),
+        container_toolkit: "1.19.1".parse().ok(),
         simulated: true,
     }
 }

@@ -92,7 +92,7 @@ impl Auditor {
         let nodes = page.nodes.iter().enumerate().map(|(number, node)| Hit::new(node, number));
         let nodes: Vec<_> = nodes.filter(|hit| hit.node.status != NodeStatus::Retired).collect();
         let mut cases = Cases::default();
-        rules::check(&nodes, self.day, &mut cases);
+        rules::check(&nodes, &self.policy, self.day, &mut cases);
         let (usage, counted) = check::nodes(&self.policy, &nodes, &mut cases);
         let seating = self.comparisons.seat(&nodes, &self.policy.peers_by, &counted, &mut cases);
         let duplicates =

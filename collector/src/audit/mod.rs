@@ -7,27 +7,32 @@
 
 mod auditor;
 mod case;
+mod cover;
 mod hit;
+pub(crate) mod lives;
 mod peers;
 pub mod policy;
 mod report;
 mod rules;
+mod sightings;
 mod survey;
 
 use std::sync::Arc;
 
 pub use auditor::Auditor;
+pub use cover::Standing;
 use gpucensus_model::{Audit, Text, faults::FAULTS, filter::Filter};
 use jiff::civil::Date;
 pub use policy::Policy;
 pub use report::{Outline, Worst};
+pub use sightings::Sighting;
 pub use survey::Survey;
 
 use crate::snapshot::Snapshot;
 
 /// `day` decides which driver branches and waivers have ended. Retired nodes are left out.
 pub fn audit(snapshot: &Arc<Snapshot>, filter: &Filter, policy: Policy, day: Date) -> Audit {
-    Auditor::new(Arc::new(policy), day).survey(snapshot).report(filter)
+    Auditor::new(Arc::new(policy), day).survey(snapshot).report(filter, &Standing::default())
 }
 
 /// The name of every built-in rule.
@@ -35,6 +40,8 @@ pub fn rule_names() -> Vec<Text> {
     let fixed = [
         rules::OFFLINE,
         rules::identity::DUPLICATE,
+        rules::bulletins::DRIVER,
+        rules::bulletins::TOOLKIT,
         rules::software::END_OF_LIFE,
         rules::software::TOOLKIT,
         peers::MIXED_MODEL,

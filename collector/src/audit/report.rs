@@ -1,17 +1,18 @@
 //! From a survey's cases to findings: keeps what the filter chooses, applies the waivers, and puts it into words.
 
 use gpucensus_model::{
-    Audit, CardKey, Finding, Gpu, Node, NodeStatus, Severity, Unchecked, Waived, counted, drivers::FACTS_DATE,
-    filter::Filter, hostlist,
+    Audit, CardKey, Finding, Gpu, Node, NodeStatus, Severity, Unchecked, Waived, bulletins::BULLETINS_DATE, counted,
+    drivers::FACTS_DATE, filter::Filter, hostlist,
 };
 use jiff::civil::Date;
 
-use crate::interrupt;
+use crate::{interrupt, registers::Life};
 
 use super::{
     Survey,
-    case::{Case, group, subject_of},
-    hit::{Hit, Mark},
+    case::{Case, subject_of},
+    cover::{Covers, Standing},
+    hit::Hit,
     policy::Waiver,
 };
 
@@ -40,12 +41,10 @@ impl Worst {
 
 impl Survey {
     /// Puts only the `worded` worst findings into words, which is most of an audit's cost.
-    pub fn worst(&self, worded: usize) -> Worst {
-        let (mut worst, mut used) =
-            (Worst { all: Vec::new(), findings: Vec::new() }, vec![false; self.policy.waivers.len()]);
+    pub fn worst(&self, worded: usize, standing: &Standing) -> Worst {
+        let (mut worst, mut covers) = (Worst { all: Vec::new(), findings: Vec::new() }, Covers::new(self, standing));
         for case in &self.cases {
-            for (_, hits) in
-                self.by_waiver(case, &case.marks, &mut used).into_iter().filter(|(waiver, _)| waiver.is_none())
+            for (_, hits) in covers.split(&case.cause, self.hits(case)).into_iter().filter(|(cover, _)| cover.is_none())
             {
                 worst.all.push(Outline {
                     rule: case.cause.rule.clone(),
@@ -60,23 +59,24 @@ impl Survey {
         worst
     }
 
-    pub fn report(&self, filter: &Filter) -> Audit {
-        let (waivers, mut findings) = (&self.policy.waivers, Vec::new());
-        let mut used = vec![false; waivers.len()];
+    pub fn report(&self, filter: &Filter, standing: &Standing) -> Audit {
+        let (mut covers, mut findings) = (Covers::new(self, standing), Vec::new());
         for case in &self.cases {
             // Split before the filter, so that a waiver for nodes outside it is not taken for unused.
-            for (waiver, hits) in self.by_waiver(case, &case.marks, &mut used) {
+            for (cover, hits) in covers.split(&case.cause, self.hits(case)) {
                 let chosen = chosen(filter, hits.into_iter());
                 if case.marks.is_empty() || !chosen.is_empty() {
-                    findings.push(finding(case, &chosen, waiver));
+                    findings.push(finding(case, &chosen, cover.map(|cover| covers.terms(cover)), standing));
                 }
             }
         }
-        findings.extend(waivers.iter().zip(used).filter(|(_, used)| !used).map(|(waiver, _)| idle(waiver, self.day)));
+        let unused = self.policy.waivers.iter().zip(covers.used).filter(|(_, used)| !used);
+        findings.extend(unused.map(|(waiver, _)| idle(waiver, self.day)));
         sort(&mut findings);
 
-        let unchecked = self.unchecked(filter);
-        let mut audit = Audit { findings, unchecked, nodes: 0, gpus: 0, day: self.day, facts_date: FACTS_DATE };
+        let (unchecked, bulletins_date) = (self.unchecked(filter), Some(BULLETINS_DATE));
+        let mut audit =
+            Audit { findings, unchecked, nodes: 0, gpus: 0, day: self.day, facts_date: FACTS_DATE, bulletins_date };
         for node in self.audited().filter(|node| chooses(filter, node)) {
             audit.nodes += 1;
             audit.gpus += if filter.is_empty() {
@@ -89,15 +89,16 @@ impl Survey {
     }
 
     /// The findings of one node, in words about it alone: those of the whole node, and of its GPUs that pass `test`.
-    pub fn findings_of(&self, name: &str, test: impl Fn(&Gpu) -> bool) -> Vec<Finding> {
+    pub fn findings_of(&self, name: &str, test: impl Fn(&Gpu) -> bool, standing: &Standing) -> Vec<Finding> {
         let Some(number) = self.snapshot.number_of(name) else { return Vec::new() };
-        let (mut findings, mut used) = (Vec::new(), vec![false; self.policy.waivers.len()]);
+        let (mut findings, mut covers) = (Vec::new(), Covers::new(self, standing));
         for case in &self.cases {
             let Ok(place) = case.marks.binary_search_by_key(&number, |mark| mark.number as usize) else { continue };
             let hit = self.hit(case.marks[place]);
             let Some(hit) = (if hit.is_whole() { Some(hit) } else { hit.narrowed(&test) }) else { continue };
-            let split = self.by_waiver(case, &[hit.mark], &mut used);
-            findings.extend(split.into_iter().map(|(waiver, hits)| finding(case, &hits, waiver)));
+            for (cover, hits) in covers.split(&case.cause, vec![hit]) {
+                findings.push(finding(case, &hits, cover.map(|cover| covers.terms(cover)), standing));
+            }
         }
         sort(&mut findings);
         findings
@@ -110,26 +111,6 @@ impl Survey {
             .take_while(|_| !interrupt::is_asked())
             .map(|node| &**node)
             .filter(|node| node.status != NodeStatus::Retired)
-    }
-
-    /// The hits under each waiver that holds, and those under none. Sets `used` for every waiver that covers one.
-    fn by_waiver(&self, case: &Case, marks: &[Mark], used: &mut [bool]) -> Vec<(Option<Waived>, Vec<Hit<'_>>)> {
-        let waivers = self.policy.waivers.iter().enumerate();
-        let own: Vec<_> =
-            waivers.filter(|(_, it)| it.rule == case.cause.rule && self.day <= it.terms.expires).collect();
-        if own.is_empty() {
-            return vec![(None, marks.iter().map(|&mark| self.hit(mark)).collect())];
-        }
-        let mut waiver_for = |node: Option<&Node>| {
-            let covering = own.iter().filter(|(_, waiver)| waiver.covers(node)).map(|&(position, _)| position);
-            covering.inspect(|&position| used[position] = true).min()
-        };
-        let mut split = group(marks.iter().map(|&mark| self.hit(mark)).map(|hit| (waiver_for(Some(hit.node)), hit)));
-        if marks.is_empty() {
-            split.insert(waiver_for(None), Vec::new());
-        }
-        let terms = |position: usize| self.policy.waivers[position].terms.clone();
-        split.into_iter().map(|(position, hits)| (position.map(terms), hits)).collect()
     }
 
     /// Checks that could not be made on the same nodes, for the same reason, share an entry.
@@ -199,8 +180,15 @@ fn chosen<'a>(filter: &Filter, hits: impl Iterator<Item = Hit<'a>>) -> Vec<Hit<'
     hits.take_while(|_| filter.is_empty() || !interrupt::is_asked()).filter_map(narrow).collect()
 }
 
-fn finding(case: &Case, hits: &[Hit<'_>], waived: Option<Waived>) -> Finding {
+fn finding(case: &Case, hits: &[Hit<'_>], waived: Option<Waived>, standing: &Standing) -> Finding {
+    let lives = hits.iter().flat_map(|hit| {
+        let is_its = |life: &&Life| {
+            life.is_of(&case.cause.rule, None) || hit.gpus().any(|gpu| life.is_of(&case.cause.rule, Some(gpu)))
+        };
+        standing.lives_of(&hit.node.name).iter().filter(|life| !life.is_closed()).filter(is_its)
+    });
     Finding {
+        since: lives.map(|life| life.since).min(),
         gpus: hits.iter().flat_map(|hit| hit.gpus().map(|gpu| CardKey::new(&hit.node.name, gpu))).collect(),
         evidence: case.cause.facts.iter().cloned().chain(evidence_of_nodes(case, hits)).collect(),
         ..headline(case, hits, waived)
@@ -219,6 +207,7 @@ fn headline(case: &Case, hits: &[Hit<'_>], waived: Option<Waived>) -> Finding {
         hostlist,
         evidence: Vec::new(),
         advice: cause.advice.to_string(),
+        since: None,
         waived,
     }
 }
@@ -290,6 +279,7 @@ fn idle(waiver: &Waiver, day: Date) -> Finding {
         message: format!("the waiver of {waived_rule}, at line {line} of the policy, {what}"),
         evidence: vec![format!("its reason: {}", terms.reason)],
         advice: advice.into(),
+        since: None,
         waived: None,
     }
 }

@@ -75,6 +75,10 @@ impl Survey {
         mark.on(if number < nodes.len() { &nodes[number] } else { &self.absent[number - nodes.len()] })
     }
 
+    pub(super) fn hits(&self, case: &Case) -> Vec<Hit<'_>> {
+        case.marks.iter().map(|&mark| self.hit(mark)).collect()
+    }
+
     pub(super) fn gaps(&self) -> BTreeMap<&Gap, Vec<Mark>> {
         let mut gaps = BTreeMap::<_, Vec<_>>::new();
         for Part { cases, numbering } in &self.parts {

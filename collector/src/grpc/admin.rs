@@ -2,16 +2,23 @@
 
 use std::time::Duration;
 
+use gpucensus_model::{Labelled, Labelling};
 use gpucensus_proto::{
     labels_from_wire, labels_to_wire,
     token::Secret,
-    v1::{self, admin_service_server::AdminService, edit_nodes_request::Edit, trust_service_server::TrustService},
+    v1::{
+        self, admin_service_server::AdminService, edit_nodes_request::Edit, label_request::row::Subject,
+        trust_service_server::TrustService,
+    },
 };
 use jiff::Timestamp;
 use tonic::{Request, Response};
 
 use super::{Answer, Grpc, token_of};
-use crate::{Error, NewToken, NodeEdit, ledger::Imported};
+use crate::{
+    Error, NewToken, NodeEdit,
+    ledger::{Imported, NewSilence},
+};
 
 #[tonic::async_trait]
 impl AdminService for Grpc {
@@ -64,6 +71,46 @@ impl AdminService for Grpc {
         let (held, changes) = self.0.delete_nodes(token.name.clone(), &request.nodes, request.dry_run).await?;
         let (nodes, online_nodes, gpus) = (held.nodes as u32, held.online as u32, held.gpus as u32);
         Ok(Response::new(v1::DeleteNodesResponse { nodes, online_nodes, gpus, changes }))
+    }
+
+    async fn label(&self, request: Request<v1::LabelRequest>) -> Answer<v1::LabelResponse> {
+        let (actor, request) = (token_of(&request)?.name.clone(), request.into_inner());
+        let row = |row: v1::label_request::Row| Labelling {
+            subject: match row.subject {
+                Some(Subject::Card(name)) => Labelled::card(&name),
+                Some(Subject::Node(name)) => Labelled::Node(name.into()),
+                None => Labelled::Node("".into()),
+            },
+            set: labels_from_wire(row.set),
+            remove: row.remove.into_iter().map(Into::into).collect(),
+        };
+        let rows = request.rows.into_iter().map(row).collect();
+        let outcome = if request.of_cards {
+            self.0.label_cards(actor, rows).await?
+        } else {
+            self.0.label_nodes(actor, rows).await?
+        };
+        let never_reported = outcome.absent.iter().map(ToString::to_string).collect();
+        Ok(Response::new(v1::LabelResponse { changed: outcome.changed as u32, never_reported }))
+    }
+
+    async fn set_policy(&self, request: Request<v1::SetPolicyRequest>) -> Answer<v1::SetPolicyResponse> {
+        let (actor, text) = (token_of(&request)?.name.clone(), request.into_inner().text);
+        Ok(Response::new(v1::SetPolicyResponse { changed: self.0.set_policy(actor, text.map(Into::into)).await? }))
+    }
+
+    async fn add_silence(&self, request: Request<v1::AddSilenceRequest>) -> Answer<v1::Silence> {
+        let actor = token_of(&request)?.name.clone();
+        let v1::AddSilenceRequest { subject, slot, rule, seconds, reason } = request.into_inner();
+        let slot = slot.as_deref().map(str::parse).transpose().map_err(|error| Error::Invalid(format!("{error}")))?;
+        let new =
+            NewSilence { subject, slot, rule: rule.map(Into::into), length: Duration::from_secs(seconds), reason };
+        Ok(Response::new(self.0.add_silence(actor, new).await?.into()))
+    }
+
+    async fn end_silence(&self, request: Request<v1::EndSilenceRequest>) -> Answer<v1::EndSilenceResponse> {
+        self.0.end_silence(token_of(&request)?.name.clone(), request.into_inner().id).await?;
+        Ok(Response::new(v1::EndSilenceResponse {}))
     }
 
     async fn create_token(&self, request: Request<v1::CreateTokenRequest>) -> Answer<v1::CreateTokenResponse> {

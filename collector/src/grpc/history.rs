@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, stream};
-use gpucensus_model::Change;
+use gpucensus_model::{Change, ChangeKind};
 use gpucensus_proto::v1::{self, history_service_server::HistoryService};
 use jiff::Timestamp;
 use tonic::{Request, Response};
@@ -27,11 +27,13 @@ impl HistoryService for Grpc {
         }
         let (since, until) = (time(request.since), time(request.until));
         let (filter, newest) = (self.filter(&request.filter)?, request.limit.map(|limit| limit as usize));
-        let mut cursor = service.changes(ChangesQuery { filter, node: request.node, since, until, newest }).await?;
+        let kinds = ChangeKind::parse_list(&request.kinds).map_err(Error::Invalid)?;
+        let mut cursor =
+            service.changes(ChangesQuery { filter, node: request.node, kinds, since, until, newest }).await?;
         if request.follow {
             service.follow(&mut cursor)?;
         }
-        let first = parts(Vec::new(), &cursor.notes);
+        let first = parts(Vec::new(), &cursor.notes, Some(cursor.complete_until()));
         let rest = stream::try_unfold(cursor, move |mut cursor| {
             let (service, token) = (Arc::clone(&service), Arc::clone(&token));
             async move {
@@ -40,7 +42,7 @@ impl HistoryService for Grpc {
                     reason = service.authority_ends(&token) => return Err(tonic::Status::from(reason)),
                     changes = next(&service, &mut cursor, request.follow) => changes?,
                 };
-                Ok(changes.map(|changes| (parts(changes, &cursor.notes), cursor)))
+                Ok(changes.map(|changes| (parts(changes, &cursor.notes, Some(cursor.complete_until())), cursor)))
             }
         });
         Ok(Response::new(Box::pin(first.chain(futures_util::TryStreamExt::try_flatten(rest)))))
@@ -51,14 +53,14 @@ impl HistoryService for Grpc {
     async fn diff(&self, request: Request<v1::DiffRequest>) -> Answer<Self::DiffStream> {
         let v1::DiffRequest { filter, from, to } = request.into_inner();
         let Changes { changes, notes } = self.0.diff(from_micros(from), time(to), self.filter(&filter)?).await?;
-        Ok(Response::new(parts(changes, &notes)))
+        Ok(Response::new(parts(changes, &notes, None)))
     }
 
     type CardHistoryStream = Parts<v1::ChangesPart>;
 
     async fn card_history(&self, request: Request<v1::CardHistoryRequest>) -> Answer<Self::CardHistoryStream> {
         let Changes { changes, notes } = self.0.card_history(&request.into_inner().card).await?;
-        Ok(Response::new(parts(changes, &notes)))
+        Ok(Response::new(parts(changes, &notes, None)))
     }
 }
 
@@ -70,18 +72,19 @@ async fn next(service: &Service, cursor: &mut ChangeCursor, follow: bool) -> Res
 }
 
 /// At least one part, even for no changes.
-fn parts(changes: Vec<Change>, notes: &Notes) -> Parts<v1::ChangesPart> {
+fn parts(changes: Vec<Change>, notes: &Notes, complete_until: Option<i64>) -> Parts<v1::ChangesPart> {
     let (history_begins, notes) = (notes.history_begins.map(Timestamp::as_microsecond), v1::Notes::from(notes));
     let (simulated, stale_since) = (notes.simulated, notes.stale_since);
     let count = changes.len().div_ceil(CHANGES_IN_A_PART).max(1);
     let mut changes = changes.into_iter().map(v1::Change::from);
-    Box::pin(stream::iter((0..count).map(move |_| {
+    Box::pin(stream::iter((0..count).map(move |number| {
         Ok(v1::ChangesPart {
             changes: changes.by_ref().take(CHANGES_IN_A_PART).collect(),
             simulated,
             stale_since,
             history_begins,
             notes: Some(notes.clone()),
+            complete_until: complete_until.filter(|_| number + 1 == count),
         })
     })))
 }

@@ -11,7 +11,8 @@ use tonic::{Request, Response};
 
 use super::{Answer, Grpc, Parts, time};
 use crate::{
-    Error,
+    Error, Trend,
+    clock::from_micros,
     query::{Listing, Match, Notes, Query},
 };
 
@@ -27,17 +28,19 @@ impl InventoryService for Grpc {
 
     async fn list_gpus(&self, request: Request<v1::ListGpusRequest>) -> Answer<Self::ListGpusStream> {
         let v1::ListGpusRequest { selector, view } = request.into_inner();
-        self.list(Listing::Gpus, selector, view).await
+        self.list(Listing::Gpus, selector, view, None).await
     }
 
     async fn list_nodes(&self, request: Request<v1::ListNodesRequest>) -> Answer<Self::ListNodesStream> {
         let v1::ListNodesRequest { selector, view, min_gpus } = request.into_inner();
-        self.list(Listing::Nodes { min_gpus }, selector, view).await
+        self.list(Listing::Nodes { min_gpus }, selector, view, None).await
     }
 
     async fn summarize(&self, request: Request<v1::SummarizeRequest>) -> Answer<Self::SummarizeStream> {
-        let v1::SummarizeRequest { selector, view, by } = request.into_inner();
-        self.list(Listing::Summary { by }, selector, view).await
+        let v1::SummarizeRequest { selector, view, by, with_total, trend } = request.into_inner();
+        let trend = trend
+            .map(|it| Trend { since: from_micros(it.since), every: std::time::Duration::from_secs(it.every_seconds) });
+        self.list(Listing::Summary { by, total: with_total }, selector, view, trend).await
     }
 
     async fn count_gpus(&self, request: Request<v1::CountGpusRequest>) -> Answer<v1::CountGpusResponse> {
@@ -67,17 +70,23 @@ impl Grpc {
         listing: Listing,
         selector: Option<v1::Selector>,
         view: Option<v1::View>,
+        trend: Option<Trend>,
     ) -> Answer<Parts<v1::AnswerPart>> {
         let (filter, at) = self.select(selector)?;
         let v1::View { columns, sort, offset, limit, encoding } = view.unwrap_or_default();
         let encoding = read_encoding(encoding)?;
         let (offset, limit) = (offset as usize, limit.map(|limit| limit as usize));
-        let answer = self.0.answer(Query { listing, filter, columns, sort, offset, limit }, at).await?;
+        let query = Query { listing, filter, columns, sort, offset, limit };
+        let answer = match trend {
+            Some(trend) => self.0.trend(query, trend, at).await?,
+            None => self.0.answer(query, at).await?,
+        };
         let mut head = Some(v1::AnswerHead {
             columns: answer.columns.iter().map(Into::into).collect(),
             total: answer.total as u64,
             notes: Some((&answer.notes).into()),
             conclusion: None,
+            total_row: answer.total_row.clone().map(v1::Row::from_iter),
         });
         let mut part = move |rows, encoded| v1::AnswerPart { head: head.take(), rows, encoded };
         Ok(match encoding {

@@ -75,6 +75,7 @@ fn parts(answer: Groups, encoding: Option<Encoding>) -> Response<Parts<v1::Answe
         total: answer.rows.len() as u64,
         notes: Some((&answer.notes).into()),
         conclusion: Some(conclusion),
+        total_row: None,
     });
     let mut part = move |rows, encoded| v1::AnswerPart { head: head.take(), rows, encoded };
     let Some(encoding) = encoding else {

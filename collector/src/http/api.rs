@@ -10,9 +10,10 @@ use axum::{
 };
 use futures_util::{StreamExt, stream};
 use gpucensus_model::{
-    Change, Finding, hostlist,
+    Change, Finding, Severity, hostlist,
     run::targets::Coverage,
     sheet::{Column, Encoding, Writer},
+    time,
 };
 use http::Uri;
 
@@ -20,17 +21,19 @@ use super::{
     Problem,
     body::{self, TOTAL, media_type, respond},
     params::{
-        ARCH, AT, COLUMNS, CUDA, FILTER, FORMAT, LIMIT, MEMORY, MIN_GPUS, OFFSET, PEERS_BY, Param, Params, SINCE, SORT,
-        UNTIL,
+        ARCH, AT, COLUMNS, CUDA, FILTER, FORMAT, KIND, LIMIT, MEMORY, MIN_GPUS, OFFSET, PEERS_BY, Param, Params,
+        SEVERITY, SINCE, SORT, UNTIL,
     },
 };
 use crate::{
-    Audited, Changes, ChangesQuery, Error, Service,
-    query::{Listing, Notes, Query, run::Groups},
+    Audited, Changes, ChangesQuery, Error, Service, Trend,
+    query::{Answer, Listing, Notes, Query, run::Groups},
 };
 
 const BY: Param = Param::text("by", "Fields to group by; model, cc and memory_nominal unless given");
 const NODES_FORMAT: Param = Param::one_of("format", &["json", "csv", "hostlist"], FORMAT.help);
+const TREND_SINCE: Param = Param::text("since", "Gives a trend from then on, with a first column `time`");
+const EVERY: Param = Param::text("every", "The step of the trend; `1w` unless given");
 const NEWEST: Param = Param::count("limit", "Only the newest changes, this many");
 const CHANGES_AT: Param = Param::text("at", "The same as `until`");
 const FROM: Param = Param::text("from", "The earlier time, such as `7d`").required();
@@ -68,11 +71,11 @@ pub fn endpoints() -> [Endpoint; 11] {
         endpoint("/api/v1/gpus", "List GPUs", &[FILTER, COLUMNS, SORT, OFFSET, LIMIT, AT, FORMAT], Gpu, gpus),
         endpoint("/api/v1/gpus/count", "Count GPUs, whatever their state", &[FILTER, AT], Count, count),
         endpoint("/api/v1/nodes", "List nodes", &[FILTER, MIN_GPUS, COLUMNS, SORT, OFFSET, LIMIT, AT, NODES_FORMAT], Node, nodes),
-        endpoint("/api/v1/summary", "Total the capacity, in groups", &[FILTER, BY, COLUMNS, SORT, OFFSET, LIMIT, AT, FORMAT], Group, summary),
-        endpoint("/api/v1/changes", "List changes, oldest first", &[FILTER, SINCE, UNTIL, CHANGES_AT, NEWEST, FORMAT], Change, changes),
+        endpoint("/api/v1/summary", "Total the capacity, in groups", &[FILTER, BY, COLUMNS, SORT, OFFSET, LIMIT, AT, TREND_SINCE, EVERY, FORMAT], Group, summary),
+        endpoint("/api/v1/changes", "List changes, oldest first", &[FILTER, KIND, SINCE, UNTIL, CHANGES_AT, NEWEST, FORMAT], Change, changes),
         endpoint("/api/v1/diff", "List the net changes between two times", &[FILTER, FROM, TO, FORMAT], Change, diff),
         endpoint("/api/v1/history", "List one card's changes, oldest first", &[CARD, FORMAT], Change, history),
-        endpoint("/api/v1/audit", "List findings, worst first", &[FILTER, PEERS_BY, AT, LIMIT, FORMAT], Finding, findings),
+        endpoint("/api/v1/audit", "List findings, worst first", &[FILTER, PEERS_BY, SEVERITY, AT, LIMIT, NODES_FORMAT], Finding, findings),
         endpoint("/api/v1/can-run", "Say on which GPUs a job will run", &[ARCH, CUDA, MEMORY, FILTER, AT, NODES_FORMAT], Verdict, can_run),
         endpoint("/api/v1/targets", "Give the compiler targets that cover the fleet", &[NATIVE, FILTER, AT, FORMAT], Build, targets),
         endpoint("/api/v1/plan-driver", "Say what a driver would do to each node", &[DRIVER, FILTER, AT, NODES_FORMAT], Step, plan_driver),
@@ -145,22 +148,32 @@ fn groups(params: &Params, answer: &Groups) -> Response {
 }
 
 async fn summary(service: Arc<Service>, params: Params) -> Result<Response, Error> {
-    list(&service, &params, Listing::Summary { by: params.list(&BY) }).await
+    let (listing, now) = (Listing::Summary { by: params.list(&BY), total: false }, service.now());
+    let trend = match (params.time(&TREND_SINCE, now)?, params.read(&EVERY, time::parse_span)?) {
+        (Some(since), every) => Trend { since, every: every.unwrap_or(Trend::USUAL_STEP) },
+        (None, None) => return list(&service, &params, listing).await,
+        (None, Some(_)) => return Err(Error::Invalid("every is the step of a trend: give since too".into())),
+    };
+    Ok(rows(service.trend(params.query(listing, now)?, trend, params.time(&AT, now)?).await?, params.encoding()))
 }
 
 async fn list(service: &Service, params: &Params, listing: Listing) -> Result<Response, Error> {
-    let (now, encoding) = (service.now(), params.encoding());
-    let mut answer = service.answer(params.query(listing, now)?, params.time(&AT, now)?).await?;
+    let now = service.now();
+    Ok(rows(service.answer(params.query(listing, now)?, params.time(&AT, now)?).await?, params.encoding()))
+}
+
+fn rows(mut answer: Answer, encoding: Encoding) -> Response {
     let (notes, total) = (std::mem::take(&mut answer.notes), answer.total);
-    Ok(noted(respond(media_type(encoding), body::pieces(answer.into_chunks(encoding))), &notes, Some(total)))
+    noted(respond(media_type(encoding), body::pieces(answer.into_chunks(encoding))), &notes, Some(total))
 }
 
 async fn changes(service: Arc<Service>, params: Params) -> Result<Response, Error> {
     let (now, encoding) = (service.now(), params.encoding());
     let until = [params.time(&UNTIL, now)?, params.time(&CHANGES_AT, now)?].into_iter().flatten().min();
     let (since, newest) = (params.time(&SINCE, now)?, params.count(&NEWEST)?);
-    let mut cursor =
-        service.changes(ChangesQuery { filter: params.filter(now)?, node: None, since, until, newest }).await?;
+    let mut cursor = service
+        .changes(ChangesQuery { filter: params.filter(now)?, node: None, kinds: params.kinds()?, since, until, newest })
+        .await?;
     // The first page is read here, so that a failure can still have its own status. A later one breaks off the body.
     let (notes, mut first) = (cursor.notes.clone(), Vec::new());
     let mut writer = Writer::begin(encoding, &Change::COLUMNS, &mut first);
@@ -203,7 +216,12 @@ fn write_changes(writer: &mut Writer, changes: &[Change], out: &mut Vec<u8>) {
 }
 
 async fn findings(service: Arc<Service>, params: Params) -> Result<Response, Error> {
-    let (query, limit) = (params.audit(service.now())?, params.count(&LIMIT)?.unwrap_or(usize::MAX));
+    let (mut query, limit) = (params.audit(service.now())?, params.count(&LIMIT)?.unwrap_or(usize::MAX));
+    if params.get(&NODES_FORMAT) == Some("hostlist") {
+        query.severity.get_or_insert(Severity::Warning);
+        let Audited { audit, notes } = service.audit(query).await?;
+        return Ok(noted(host_list(audit.nodes_with_findings()), &notes, Some(audit.findings.len())));
+    }
     let Audited { audit, notes } = service.audit(query).await?;
     let (encoding, findings) = (params.encoding(), &audit.findings[..audit.findings.len().min(limit)]);
     let mut out = Vec::new();

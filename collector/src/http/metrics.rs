@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use axum::{extract::State, response::Response};
-use gpucensus_model::{Filter, NodeStatus, Value};
+use gpucensus_model::{Filter, NodeStatus, Severity, Value};
 use http::Uri;
 use prometheus_client::{
     encoding::prometheus_text,
@@ -20,8 +20,8 @@ use super::{
 };
 use crate::{
     Error, Service,
-    audit::Outline,
-    query::{Listing, Query},
+    audit::{Outline, Sighting, Standing, Survey},
+    query::{Cost, Listing, Query},
     snapshot::Snapshot,
 };
 
@@ -31,6 +31,10 @@ const GROUP_LABELS: [&str; 4] = ["model", "cc", "driver", "state"];
 const GPU_LABELS: [&str; 9] = ["node", "index", "uuid", "pci", "serial", "model", "cc", "driver", "state"];
 /// Agents choose the names of models, so the smallest groups past this many are merged.
 const MAX_GROUPS: usize = 2000;
+const FINDING_LABELS: [&str; 5] = ["rule", "severity", "node", "pci", "serial"];
+/// Errors get a series each up to this many, and warnings only while there are fewer series than the second number.
+const MAX_ERRORS: usize = 10_000;
+const MAX_WITH_WARNINGS: usize = 1000;
 const OVERFLOW: &str = "(other)";
 
 type Labels = Vec<(&'static str, String)>;
@@ -41,6 +45,7 @@ pub async fn scrape(State(service): State<Arc<Service>>, uri: Uri) -> Result<Res
     capacity(&service, &mut registry).await?;
     nodes(&*service.snapshot(None).await?, &mut registry);
     findings(&service.worst_findings(None, 0).await?.all, &mut registry);
+    single_findings(&service, &mut registry).await?;
     collector(&service, &mut registry);
     let query = Query { columns: vec![GPU_LABELS.join(",")], ..Query::default() };
     let cards = if params.get(&PER_GPU) == Some("true") { Some(service.answer(query, None).await?) } else { None };
@@ -63,7 +68,7 @@ async fn capacity(service: &Service, registry: &mut Registry) -> Result<(), Erro
         filter: Filter::every_state(),
         columns: vec![format!("gpus,memory,{by}")],
         sort: vec!["-gpus".into()],
-        listing: Listing::Summary { by: vec![by] },
+        listing: Listing::Summary { by: vec![by], total: false },
         ..Query::default()
     };
     let answer = service.answer(query, None).await?;
@@ -98,10 +103,42 @@ fn findings(findings: &[Outline], registry: &mut Registry) {
     gauges(registry, "finding_nodes", "Nodes that they name, once for each finding", nodes);
 }
 
+/// The findings of one cause are listed all or not at all, the rarest first, so that no series comes and goes by chance.
+async fn single_findings(service: &Service, registry: &mut Registry) -> Result<(), Error> {
+    let read = |survey: &Survey, standing: &Standing| {
+        let mut causes = survey.sightings(standing, Severity::Warning);
+        causes.iter_mut().for_each(|sightings| sightings.retain(|sighting| !sighting.is_silenced));
+        causes.retain(|sightings| !sightings.is_empty());
+        causes.sort_by_key(|sightings| (sightings[0].severity(), sightings.len()));
+        let (mut listed, mut unlisted) = (Vec::new(), Vec::new());
+        for sightings in causes {
+            let room = if sightings[0].severity() == Severity::Error { MAX_ERRORS } else { MAX_WITH_WARNINGS };
+            if listed.len() + sightings.len() <= room {
+                listed.extend(sightings.iter().map(|sighting| (finding_labels(sighting), 1)));
+            } else {
+                unlisted.push((finding_labels(&sightings[0])[..2].to_vec(), sightings.len() as i64));
+            }
+        }
+        (listed, unlisted)
+    };
+    let (listed, unlisted) = service.read_survey(None, Cost::NODES, read).await?;
+    gauges(registry, "finding", "One for each error and warning that is not silenced", listed.into_iter());
+    gauges(registry, "findings_unlisted", "Those that are too many for a series each", unlisted.into_iter());
+    Ok(())
+}
+
+fn finding_labels(sighting: &Sighting<'_>) -> Labels {
+    let (rule, severity) = (sighting.rule().as_str().into(), <&str>::from(sighting.severity()).into());
+    let (pci, serial) = (sighting.gpu.and_then(|gpu| gpu.pci), sighting.gpu.and_then(|gpu| gpu.serial.as_deref()));
+    labels(&FINDING_LABELS, &[rule, severity, sighting.node().name.as_str().into(), pci.into(), serial.into()])
+}
+
 fn collector(service: &Service, registry: &mut Registry) {
     let flag = |holds: bool| ConstGauge::new(i64::from(holds));
     registry.register("database_up", "1 while the database works", flag(service.stale_since().is_none()));
     registry.register("simulated", "1 if the fleet is made up", flag(service.is_simulated()));
+    let waiting = ConstGauge::new(service.waiting_notifications() as i64);
+    registry.register("notifications_waiting", "Notifications that the receiver has not taken yet", waiting);
     let version = vec![("version", env!("CARGO_PKG_VERSION").into())];
     gauges(registry, "build_info", "The collector's version", [(version, 1)].into_iter());
     service.figures().register(registry);

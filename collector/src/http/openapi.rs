@@ -130,6 +130,7 @@ fn schema(gives: Gives) -> ObjectBuilder {
             ("message", text()),
             ("advice", text()),
             ("waived", nullable(Type::Object)),
+            ("since", nullable(Type::String)),
         ])
         .property("nodes", texts())
         .property("gpus", ArrayBuilder::new().items(card()))

@@ -3,7 +3,7 @@
 use std::{fmt::Display, str::FromStr};
 
 use gpucensus_model::{
-    Filter,
+    ChangeKind, Filter,
     run::{ArchList, Job},
     sheet::Encoding,
     time,
@@ -12,7 +12,7 @@ use jiff::{Timestamp, tz::TimeZone};
 
 use crate::{
     AuditQuery, Error,
-    audit::{Policy, policy::parse_peers_by},
+    audit::policy::parse_peers_by,
     query::{Listing, Query},
 };
 
@@ -50,7 +50,8 @@ impl Param {
 
 pub const FILTER: Param = Param::text("filter", "Which GPUs, such as `cc >= 8.0 and memory >= 40GB`");
 pub const AT: Param = Param::text("at", "The fleet as it was then: RFC 3339, a date in UTC, or a span such as `3d`");
-pub const COLUMNS: Param = Param::text("columns", "Fields with commas between them, or `all`, `label.*` or `attr.*`");
+pub const COLUMNS: Param =
+    Param::text("columns", "Fields with commas between them, or `all`, `label.*`, `card.*` or `attr.*`");
 pub const SORT: Param = Param::text("sort", "Fields with commas between them; `-` before one sorts downwards");
 pub const OFFSET: Param = Param::count("offset", "Rows to skip");
 pub const LIMIT: Param = Param::count("limit", "The most rows to give");
@@ -62,6 +63,9 @@ pub const ARCH: Param = Param::text("arch", "What the code is built for, as in T
 pub const CUDA: Param = Param::text("cuda", "The toolkit that it is built with");
 pub const MEMORY: Param =
     Param::text("memory", "Needed on each GPU: 40GB is the size on the box; GiB and MiB are what CUDA can use");
+pub const KIND: Param = Param::text("kind", "Only these kinds of change, with commas between them");
+pub const SEVERITY: Param =
+    Param::one_of("severity", &["error", "warning", "info"], "Only findings this bad, or worse");
 pub const PEERS_BY: Param = Param::text("peers_by", "Compare only nodes that agree on these fields");
 
 /// An empty value, as a form sends for a box left blank, counts as absent.
@@ -142,12 +146,12 @@ impl Params {
     }
 
     pub fn audit(&self, now: Timestamp) -> Result<AuditQuery, Error> {
-        let policy = self.read(&PEERS_BY, parse_peers_by)?.map(|fields| {
-            let mut policy = Policy::default();
-            policy.peers_by = fields;
-            policy
-        });
-        Ok(AuditQuery { filter: self.filter(now)?, policy, at: self.time(&AT, now)? })
+        let (peers_by, severity) = (self.read(&PEERS_BY, parse_peers_by)?, self.read(&SEVERITY, str::parse)?);
+        Ok(AuditQuery { filter: self.filter(now)?, policy: None, peers_by, severity, at: self.time(&AT, now)? })
+    }
+
+    pub fn kinds(&self) -> Result<Vec<ChangeKind>, Error> {
+        Ok(self.read(&KIND, ChangeKind::parse_list)?.unwrap_or_default())
     }
 
     pub fn read<T, E: Display>(

@@ -4,7 +4,7 @@
 use std::{mem, sync::Arc};
 
 use foldhash::{HashMap, HashSet};
-use gpucensus_model::{Change, ChangeKind, GpuState, Node, NodeStatus, Problem, ProblemCode, Text};
+use gpucensus_model::{CardKey, Change, ChangeKind, GpuState, Node, NodeStatus, Problem, ProblemCode, Text};
 use jiff::Timestamp;
 
 use super::{Operation, Reply, Rules, presence::Presence, state::State};
@@ -118,6 +118,13 @@ impl<'a> Draft<'a> {
         self.changes.last_mut().expect("just pushed")
     }
 
+    /// As [`Self::note`], about one card if there is one.
+    pub(super) fn note_of_card(&mut self, kind: ChangeKind, node: &Text, card: Option<&CardKey>) -> &mut Change {
+        let change = self.note(kind, Some(node.clone()));
+        (change.uuid, change.pci) = card.map_or((None, None), |card| (card.uuid, card.pci));
+        change
+    }
+
     pub(super) fn put_token(&mut self, token: TokenRecord) {
         self.tokens.insert(token.name.clone());
         self.state.set_token(token);
@@ -153,6 +160,9 @@ impl<'a> Draft<'a> {
         edit(&mut new);
         if new == *old {
             return false;
+        }
+        if new.name != old.name {
+            self.carry_findings(&old.name.clone(), &new.name);
         }
         self.registrations.insert(id);
         self.state.set_registration(id, new);

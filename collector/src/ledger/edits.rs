@@ -3,7 +3,7 @@
 use gpucensus_model::{ChangeKind, GpuState, Labels, NodeStatus, Text, hostlist, limits};
 
 use super::Draft;
-use crate::{Error, clock::from_micros, records::NodeId};
+use crate::{Error, clock::from_micros, records::NodeId, registers::Lives};
 
 #[derive(Debug, Clone)]
 pub enum NodeEdit {
@@ -49,7 +49,7 @@ impl Draft<'_> {
         Ok(nodes.into_iter().zip(names).filter(|(id, name)| self.edit_one(*id, name, edit)).count())
     }
 
-    fn check_known(&self, names: &[Text]) -> Result<(), Error> {
+    pub(super) fn check_known(&self, names: &[Text]) -> Result<(), Error> {
         let unknown: Vec<_> = names.iter().filter(|name| self.state.named(name).is_none()).collect();
         if unknown.is_empty() {
             return Ok(());
@@ -108,6 +108,7 @@ impl Draft<'_> {
                 self.retire(id);
                 self.write_changes();
                 self.note(ChangeKind::NodeDeleted, None).before = name.as_str().into();
+                self.put_entry::<Lives>(name, None);
                 self.state.remove(id);
                 self.presence.forget(id);
                 self.writes.erasure.nodes.push(id);

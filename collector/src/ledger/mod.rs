@@ -5,15 +5,19 @@
 //! operation sees all before it, and each change is recorded once. Only then is the result published and answered.
 
 mod cards;
+mod delivery;
 mod draft;
 mod edits;
+mod findings;
 mod holders;
 mod identity;
+mod labels;
 mod liveness;
 mod merge;
 pub mod presence;
 mod published;
 mod reports;
+mod silences;
 mod state;
 mod time;
 mod tokens;
@@ -23,9 +27,12 @@ use std::{sync::Arc, time::Duration};
 
 pub use draft::Draft;
 pub use edits::{Holdings, NodeEdit};
+pub use findings::LivesEdit;
 pub use identity::{Claim, Enrolment, Greeting, Hardware};
+pub use labels::Relabelled;
 pub use published::{Credential, Published, View};
 pub use reports::Imported;
+pub use silences::NewSilence;
 pub use tokens::NewToken;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;

@@ -25,7 +25,7 @@ pub struct View {
     pub head: Position,
     /// See [`crate::store::Head`].
     pub era: i64,
-    /// Rises whenever the past may have come to read differently: a node was renamed, or a new era began.
+    /// Rises whenever the past may have come to read differently: a node was renamed, a card labelled, or a new era began.
     pub edition: u64,
     pub registers: Registers,
     /// Set while the database fails: the last time at which the snapshot was known to be current.
@@ -119,7 +119,7 @@ impl Published {
             (false, true) => old.snapshot,
         };
         let Head { position, era, .. } = state.head;
-        let edition = old.edition + u64::from(afresh || changed.has_renamed || era != old.era);
+        let edition = old.edition + u64::from(afresh || changed.has_changed_the_past || era != old.era);
         let registers = state.registers.clone();
         self.view.send_replace(View { snapshot, head: position, era, edition, registers, stale_since: None });
     }

@@ -40,7 +40,8 @@ pub struct Unpublished {
     pub nodes: HashSet<NodeId>,
     /// Of nodes that were renamed, archived or deleted.
     pub old_names: Vec<Text>,
-    pub has_renamed: bool,
+    /// Nodes have other names, or cards other labels, which shows in the past too.
+    pub has_changed_the_past: bool,
     pub tokens: HashSet<Text>,
 }
 
@@ -90,7 +91,11 @@ impl State {
     /// `delta` lacks the GPUs that were written up to `known_until`.
     pub fn take_in(&mut self, delta: Delta, known_until: Position, now: Timestamp) {
         delta.tokens.into_iter().for_each(|token| self.set_token(token));
+        let assets = Arc::clone(&self.registers.assets);
         delta.registers.iter().for_each(|(name, json)| self.registers.absorb(name, json.as_deref()));
+        if !Arc::ptr_eq(&assets, &self.registers.assets) {
+            self.label_cards();
+        }
         delta.registrations.into_iter().for_each(|(id, registration)| self.set_registration(id, registration));
         for (id, mut version) in delta.versions {
             // An older collector may go on writing for a node that was deleted.
@@ -169,13 +174,24 @@ impl State {
             if let Some(version) = &mut entry.version {
                 Arc::make_mut(&mut version.node).name.clone_from(name);
                 self.unpublished.old_names.push(old.name);
-                self.unpublished.has_renamed = true;
+                self.unpublished.has_changed_the_past = true;
             }
         }
         self.unpublished.nodes.insert(id);
     }
 
-    pub fn set_version(&mut self, id: NodeId, version: Version) {
+    /// Call when cards' labels have changed.
+    pub fn label_cards(&mut self) {
+        self.unpublished.has_changed_the_past = true;
+        for (id, entry) in &mut self.entries {
+            if entry.version.as_mut().is_some_and(|version| self.registers.label_cards(&mut version.node)) {
+                self.unpublished.nodes.insert(*id);
+            }
+        }
+    }
+
+    pub fn set_version(&mut self, id: NodeId, mut version: Version) {
+        self.registers.label_cards(&mut version.node);
         let entry = self.entries.entry(id).or_default();
         let old = entry.node().map(|node| Arc::clone(&node.gpus)).unwrap_or_default();
         if !Arc::ptr_eq(&old, &version.node.gpus) {

@@ -284,6 +284,7 @@ impl Writer {
         if may_be_unused {
             self.swept_at = now;
         }
+        let surely_now = from_micros(self.next_sure_time(self.state.head)).min(now);
         let run = Box::new(move |draft: &mut Draft<'_>| -> Reply {
             draft.commit_heartbeats();
             // Waiting for the lock can be such a stall too.
@@ -291,6 +292,7 @@ impl Writer {
                 draft.sweep();
             }
             draft.archive();
+            draft.remove_ended_silences(surely_now);
             if let Some(position) = prune_before {
                 draft.prune(position, may_be_unused);
             }

@@ -15,6 +15,8 @@ pub struct Answer {
     /// Rows before `offset` and `limit` were applied.
     pub total: usize,
     pub notes: Notes,
+    /// Of a summary, if it was asked for: all groups together, with each node counted once.
+    pub total_row: Option<Vec<Value<'static>>>,
     pub(super) snapshot: Arc<Snapshot>,
     pub(super) rows: Rows,
     /// Held by a large answer until it has been read.
@@ -25,14 +27,21 @@ pub(super) enum Rows {
     Gpus(GpuRows),
     Nodes(NodeRows),
     Groups(GroupRows),
+    /// From other moments than the snapshot's.
+    Values(Vec<Vec<Value<'static>>>),
 }
 
 impl Answer {
+    pub(crate) fn with_rows(self, rows: Vec<Vec<Value<'static>>>) -> Self {
+        Self { total: rows.len(), total_row: None, rows: Rows::Values(rows), ..self }
+    }
+
     pub fn len(&self) -> usize {
         match &self.rows {
             Rows::Gpus(rows) => rows.gpus.len(),
             Rows::Nodes(rows) => rows.nodes.len(),
             Rows::Groups(rows) => rows.groups.len(),
+            Rows::Values(rows) => rows.len(),
         }
     }
 
@@ -46,6 +55,7 @@ impl Answer {
             Rows::Gpus(rows) => rows.fields[column].value(rows.gpus[number].first_row(&self.snapshot)),
             Rows::Nodes(rows) => rows.cell(&self.snapshot, number, column),
             Rows::Groups(rows) => rows.cell(&self.snapshot, number, column),
+            Rows::Values(rows) => rows[number][column].clone(),
         })
     }
 

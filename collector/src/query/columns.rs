@@ -22,13 +22,15 @@ pub fn field(name: &str) -> Result<Field, Error> {
     name.parse().map_err(|unknown: gpucensus_model::catalogue::UnknownField| Error::Invalid(unknown.to_string()))
 }
 
-/// The fields that `name` stands for: one, or with `all`, `label.*` and `attr.*`, those that the snapshot has.
+/// The fields that `name` stands for: one, or with `all`, `label.*`, `card.*` and `attr.*`, those that the snapshot has.
 pub fn fields(snapshot: &Snapshot, name: &str) -> Result<Vec<Field>, Error> {
     let specs = || snapshot.index().examples(Part::Product);
     let attributes = || Field::attributes_of(specs().filter_map(|span| span.row(snapshot, 0).gpu));
+    let card_labels = || Field::card_labels_of(snapshot.nodes().iter().flat_map(|node| node.gpus.iter()));
     let is = |word| name.eq_ignore_ascii_case(word);
     Ok(match () {
-        () if is("all") => Field::all().chain(labels(snapshot)).chain(attributes()).collect(),
+        () if is("all") => Field::all().chain(labels(snapshot)).chain(card_labels()).chain(attributes()).collect(),
+        () if is("card.*") => card_labels().collect(),
         () if is("label.*") => labels(snapshot).collect(),
         () if is("attr.*") => attributes().collect(),
         () => vec![field(name)?],

@@ -83,7 +83,7 @@ impl Cost {
         let listing = match &query.listing {
             Listing::Gpus => 0,
             Listing::Nodes { .. } => PER_NODE,
-            Listing::Summary { by } => ordering(by),
+            Listing::Summary { by, .. } => ordering(by),
         };
         let sorting = if query.sort.is_empty() { 0 } else { PER_CARD + ordering(&query.sort) };
         Self::of_filter(&query.filter) + Self::per_node(listing + sorting)

@@ -35,5 +35,13 @@ pub fn answer(selection: Selection, query: &Query) -> Result<Answer, Error> {
     }
     let Selection { snapshot, gpus: total, notes, .. } = selection;
     let columns = fields.iter().map(Column::from).collect();
-    Ok(Answer { columns, total, notes, snapshot, rows: Rows::Gpus(GpuRows { fields, gpus }), turn: None })
+    Ok(Answer {
+        columns,
+        total,
+        notes,
+        snapshot,
+        rows: Rows::Gpus(GpuRows { fields, gpus }),
+        total_row: None,
+        turn: None,
+    })
 }

@@ -57,7 +57,11 @@ pub enum Listing {
     /// capacity counts.
     Nodes { min_gpus: Option<u32> },
     /// Capacity, with one row for each combination of the fields in `by`.
-    Summary { by: Vec<String> },
+    Summary {
+        by: Vec<String>,
+        /// Adds [`Answer::total_row`].
+        total: bool,
+    },
 }
 
 impl Query {
@@ -66,7 +70,7 @@ impl Query {
         match &self.listing {
             Listing::Gpus => gpus::answer(selection, self),
             Listing::Nodes { min_gpus } => nodes::answer(selection, self, *min_gpus),
-            Listing::Summary { by } => summary::answer(selection, self, by),
+            Listing::Summary { by, total } => summary::answer(selection, self, by, *total),
         }
     }
 

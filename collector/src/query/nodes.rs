@@ -75,7 +75,7 @@ pub fn answer(mut selection: Selection, query: &Query, min_gpus: Option<u32>) ->
     let columns = cells.iter().map(Cell::column).collect();
     let rows = Rows::Nodes(NodeRows { cells, nodes: query.page(ranks.sorted(nodes)).collect(), counted });
     let notes = super::Notes { offline_nodes, ..selection.notes };
-    Ok(Answer { columns, total, notes, snapshot: selection.snapshot, rows, turn: None })
+    Ok(Answer { columns, total, notes, snapshot: selection.snapshot, rows, total_row: None, turn: None })
 }
 
 impl NodeRows {

@@ -70,7 +70,7 @@ impl GroupRows {
     }
 }
 
-pub fn answer(mut selection: Selection, query: &Query, by: &[String]) -> Result<Answer, Error> {
+pub fn answer(mut selection: Selection, query: &Query, by: &[String], with_total: bool) -> Result<Answer, Error> {
     selection.notes.capacity_only = !query.filter.names_state();
     columns::check_keys(by, "group")?;
     let mut by = columns::choose(columns::names(by), |name| Ok(vec![columns::field(name)?]))?;
@@ -87,6 +87,10 @@ pub fn answer(mut selection: Selection, query: &Query, by: &[String]) -> Result<
     }
     let keys = columns::sort_keys(&query.sort, |name| columns::position(&all, name))?;
 
+    let total_row = with_total.then(|| {
+        let totals = groups(&selection, &[]).pop().unwrap_or_default().totals();
+        shown.iter().map(|column| column.checked_sub(by.len()).map_or(Value::Null, |it| totals[it].clone())).collect()
+    });
     let groups = groups(&selection, &by);
     let Selection { snapshot, mut notes, .. } = selection;
     let gpus_with = |memory: Memory| groups.iter().map(|group| group.gpus_by_memory[memory as usize] as usize).sum();
@@ -97,7 +101,7 @@ pub fn answer(mut selection: Selection, query: &Query, by: &[String]) -> Result<
     }
     let columns = shown.iter().map(|&column| all[column].clone()).collect();
     let rows = Rows::Groups(GroupRows { by, shown, groups: query.page(ranks.sorted(groups)).collect() });
-    Ok(Answer { columns, total, notes, snapshot, rows, turn: None })
+    Ok(Answer { columns, total, notes, snapshot, rows, total_row, turn: None })
 }
 
 /// In the order of their values.

@@ -18,8 +18,9 @@ use tokio::{net::TcpListener, task::JoinHandle};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    Clock, Database, NewToken, Role, Service, TlsConfig,
+    Clock, Database, NewToken, NotifyConfig, Role, Service, TlsConfig,
     ledger::Rules,
+    notify::Sender,
     service::{Sessions, Site},
     store::{Access, Store},
     tls::{self, Identity},
@@ -42,6 +43,7 @@ pub struct Config {
     pub retention: Option<Duration>,
     /// How long a new connection may take to show a valid token.
     pub login_timeout: Duration,
+    pub notify: Option<NotifyConfig>,
     pub clock: Clock,
     /// Takes simulated reports. A database is one kind or the other for good.
     pub simulated: bool,
@@ -58,6 +60,7 @@ impl Config {
             heartbeat: Duration::from_secs(30),
             retention: None,
             login_timeout: Duration::from_secs(10),
+            notify: None,
             clock: Clock::default(),
             simulated: false,
         }
@@ -110,9 +113,20 @@ impl Collector {
         let (tasks, speaks_tls) = (TaskTracker::new(), tls.is_some());
         let port = Some((socket, Endpoint::new(&service, &config, tls)?));
         let takes_plain_text = config.tls.takes_plain_text(address.ip().is_loopback());
-        tasks.spawn(stop.clone().run_until_cancelled_owned(Arc::clone(&service).keep_current()));
         tasks.spawn(stop.run_until_cancelled_owned(keep_current(identity, config.clock)));
-        Ok(Self { service, address, speaks_tls, takes_plain_text, port, store, tasks, writer })
+        let collector = Self { service, address, speaks_tls, takes_plain_text, port, store, tasks, writer };
+        collector.start_watching(config.notify);
+        Ok(collector)
+    }
+
+    fn start_watching(&self, notify: Option<NotifyConfig>) {
+        let (service, stop) = (|| Arc::clone(&self.service), || self.service.stopping().clone());
+        let sender = Sender { url: self.url(), is_simulated: self.service.is_simulated() };
+        let announce = notify.as_ref().map(|notify| (sender, notify.severity));
+        self.tasks.spawn(stop().run_until_cancelled_owned(service().watch(announce)));
+        if let Some(NotifyConfig { webhook, .. }) = notify {
+            self.tasks.spawn(stop().run_until_cancelled_owned(service().deliver(webhook)));
+        }
     }
 
     pub fn accept(&mut self) {

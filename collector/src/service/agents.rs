@@ -99,7 +99,7 @@ impl Service {
                 "the report is simulated, and this is a real inventory: use `gpucensus demo`".into(),
             ));
         }
-        report.gpus.iter_mut().for_each(|gpu| gpu.duplicate = false);
+        report.gpus.iter_mut().for_each(|gpu| (gpu.duplicate, gpu.labels.0) = (false, None));
         Ok(())
     }
 

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use foldhash::HashMap;
-use gpucensus_model::{Change, Filter, Gpu, GpuUuid, Text, catalogue::Scope, filter::Expression, limits};
+use gpucensus_model::{Change, ChangeKind, Filter, Gpu, GpuUuid, Text, catalogue::Scope, filter::Expression, limits};
 use jiff::Timestamp;
 
 use super::Service;
@@ -28,6 +28,8 @@ pub struct ChangesQuery {
     pub filter: Filter,
     /// Only this node's.
     pub node: Option<String>,
+    /// Empty for all.
+    pub kinds: Vec<ChangeKind>,
     /// Both ends are included.
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,
@@ -50,6 +52,13 @@ pub struct ChangeCursor {
     /// Its positions mean something only in this era of the ledger.
     era: i64,
     follower: Option<tokio::sync::OwnedSemaphorePermit>,
+}
+
+impl ChangeCursor {
+    /// All changes up to this time have been read.
+    pub(crate) fn complete_until(&self) -> Position {
+        self.page.after
+    }
 }
 
 impl Service {
@@ -78,7 +87,7 @@ impl Service {
     }
 
     async fn cursor(&self, query: ChangesQuery) -> Result<ChangeCursor, Error> {
-        let ChangesQuery { filter, node, since, until, .. } = query;
+        let ChangesQuery { filter, node, kinds, since, until, .. } = query;
         if since.zip(until).is_some_and(|(since, until)| until < since) {
             return Err(Error::Invalid("the end is before the start: swap the two times".into()));
         }
@@ -86,7 +95,7 @@ impl Service {
         node.iter().try_for_each(|node| limits::check_node_name(node))?;
         let after = since.map_or(0, |since| since.as_microsecond() - 1);
         let until = until.map_or(head, |until| until.as_microsecond().min(head));
-        let page = HistoryPage { after, until, newest_first: false, limit: PAGE, node };
+        let page = HistoryPage { after, until, newest_first: false, limit: PAGE, node, kinds };
         let notes =
             Notes { history_begins: self.history_begins(since).await?, ..self.notes_on_changes(&filter).await? };
         Ok(ChangeCursor { notes, filter: Arc::new(filter), page, departed: HashMap::default(), era, follower: None })

@@ -4,12 +4,18 @@ mod admin;
 mod agents;
 mod audit;
 mod authentication;
+mod delivery;
 mod history;
+mod labels;
 mod past;
+mod policy;
 mod queries;
 mod run;
 mod sessions;
 mod show;
+mod silences;
+mod trend;
+mod watch;
 mod work;
 
 use std::sync::Arc;
@@ -23,6 +29,7 @@ use jiff::Timestamp;
 pub(crate) use sessions::{SESSION_LIFETIME, Sessions};
 pub use show::{Shown, Subject};
 use tokio_util::sync::CancellationToken;
+pub use trend::Trend;
 
 use crate::{
     figures::Figures,

@@ -18,6 +18,7 @@ use crate::{
     interrupt,
     query::Cost,
     records::{Position, Unread, Version},
+    registers::Registers,
     snapshot::Snapshot,
     store::{Session, StoreError},
 };
@@ -92,6 +93,7 @@ impl Past {
         position: Position,
         edition: u64,
         present: Vec<Version>,
+        registers: &Registers,
     ) -> Result<Self, StoreError> {
         let (mut nodes, mut all_unread) = (Vec::new(), HashMap::default());
         for Version { mut node, unread, .. } in session.nodes_at(position, present).await? {
@@ -100,6 +102,7 @@ impl Past {
             if node.status == NodeStatus::Online {
                 Arc::make_mut(&mut node).last_seen = LastSeen::default();
             }
+            registers.label_cards(&mut node);
             nodes.push(node);
         }
         Ok(Self { position, edition, snapshot: Arc::new(Snapshot::new(nodes)), unread: all_unread })
@@ -107,9 +110,12 @@ impl Past {
 }
 
 /// `snapshot` with those of `archived` that it lacks.
-fn with_archived(snapshot: Arc<Snapshot>, archived: Vec<Version>) -> Arc<Snapshot> {
-    let lacking: Vec<_> =
+fn with_archived(snapshot: Arc<Snapshot>, archived: Vec<Version>, registers: &Registers) -> Arc<Snapshot> {
+    let mut lacking: Vec<_> =
         archived.into_iter().map(|it| it.node).filter(|node| snapshot.node(&node.name).is_none()).collect();
+    for node in &mut lacking {
+        registers.label_cards(node);
+    }
     if lacking.is_empty() { snapshot } else { Arc::new(snapshot.updated(lacking, &[])) }
 }
 
@@ -141,7 +147,11 @@ impl Service {
         let mut loaded = self.past.lock().await;
         loaded.wait_for_room(deadline).await?;
         let load = async { self.store.session().await?.archived_within(period).await };
-        let whole = with_archived(Arc::clone(&snapshot), load.await.map_err(Error::database)?);
+        let whole = with_archived(
+            Arc::clone(&snapshot),
+            load.await.map_err(Error::database)?,
+            &self.ledger.published.view().registers,
+        );
         loaded.in_use.extend((!Arc::ptr_eq(&whole, &snapshot)).then(|| Arc::downgrade(&whole)));
         Ok(whole)
     }
@@ -160,7 +170,7 @@ impl Service {
         names.sort_unstable();
         names.dedup();
         let load = async { self.store.session().await?.archived_named(names, position_of(at)).await };
-        Ok(with_archived(snapshot, load.await.map_err(Error::database)?))
+        Ok(with_archived(snapshot, load.await.map_err(Error::database)?, &self.ledger.published.view().registers))
     }
 
     /// The net changes between two times, each dated the second. `None` is now.
@@ -219,6 +229,13 @@ impl Service {
     async fn load_past(&self, position: Position, edition: u64) -> Result<Past, StoreError> {
         // A database that takes no writes can still be read, the slow way.
         let present = self.ledger.apply(|draft| Ok(draft.present_versions())).await.unwrap_or_default();
-        Past::load(&mut self.store.session().await?, position, edition, present).await
+        Past::load(
+            &mut self.store.session().await?,
+            position,
+            edition,
+            present,
+            &self.ledger.published.view().registers,
+        )
+        .await
     }
 }

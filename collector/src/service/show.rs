@@ -5,7 +5,7 @@ use std::sync::Arc;
 use gpucensus_model::{Change, Field, Filter, Finding, GpuUuid, PciAddress, Value, fields, filter::condition, limits};
 use jiff::Timestamp;
 
-use super::Service;
+use super::{Service, audit::Surveyed};
 use crate::{
     Error,
     query::{self, Cost, Match, Notes},
@@ -42,7 +42,7 @@ pub struct Shown {
 
 impl Service {
     pub async fn show(&self, subject: Subject, at: Option<Timestamp>) -> Result<Shown, Error> {
-        let survey = self.survey(None, at).await?;
+        let Surveyed { survey, standing, .. } = self.survey(at).await?;
         let mut shown = Shown {
             is_node: false,
             nodes: vec![],
@@ -54,7 +54,7 @@ impl Service {
         if let Subject::Node(name) | Subject::Name(name) = &subject
             && let Some(node) = survey.snapshot.node(name)
         {
-            (shown.is_node, shown.findings) = (true, survey.findings_of(name, |_| true));
+            (shown.is_node, shown.findings) = (true, survey.findings_of(name, |_| true, &standing));
             shown.nodes.push(whole(node));
             return Ok(shown);
         }
@@ -70,7 +70,7 @@ impl Service {
         shown.nodes.truncate(MAX_NODES);
         for found in &shown.nodes {
             let is_wanted = |gpu: &_| found.gpus().any(|wanted| wanted == gpu);
-            shown.findings.extend(survey.findings_of(&found.node.name, is_wanted));
+            shown.findings.extend(survey.findings_of(&found.node.name, is_wanted, &standing));
         }
         match self.add_past(&subject, at, &mut shown).await {
             // The present needs no database.
@@ -136,7 +136,9 @@ impl Service {
         Ok(places.into_iter().max_by_key(|(position, _)| *position).map(|(_, node)| {
             let positions =
                 (0..).zip(node.gpus.iter()).filter(|(_, gpu)| gpu.uuid == Some(uuid)).map(|it| it.0).collect();
-            Match { node: Arc::new(node), positions }
+            let mut node = Arc::new(node);
+            self.ledger.published.view().registers.label_cards(&mut node);
+            Match { node, positions }
         }))
     }
 }

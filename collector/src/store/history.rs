@@ -43,13 +43,20 @@ pub struct HistoryPage {
     pub limit: usize,
     /// Only this node's changes, with the cards that left it.
     pub node: Option<String>,
+    /// Empty for all.
+    pub kinds: Vec<ChangeKind>,
 }
 
 impl Session {
     pub async fn changes(&mut self, page: &HistoryPage) -> Result<Vec<Change>> {
         let (order, limit) = (if page.newest_first { "DESC" } else { "ASC" }, page.limit);
-        let sql =
-            |rows: &str| format!("{CHANGES} WHERE h.at > $1 AND h.at <= $2 {rows} ORDER BY h.at {order} LIMIT {limit}");
+        // Only a name that this release declares goes into the text.
+        let names = page.kinds.iter().map(|kind| kind.name()).filter(|name| ChangeKind::VARIANTS.contains(name));
+        let names = names.map(|name| format!("'{name}'")).collect::<Vec<_>>().join(",");
+        let kinds = if names.is_empty() { names } else { format!("AND coalesce(h.event, h.kind) IN ({names})") };
+        let sql = |rows: &str| {
+            format!("{CHANGES} WHERE h.at > $1 AND h.at <= $2 {kinds} {rows} ORDER BY h.at {order} LIMIT {limit}")
+        };
         let range = || vec![page.after.into(), page.until.into()];
         let Some(node) = &page.node else { return self.fetch(&sql(""), range(), change).await };
         // Two queries, so that each can use its index.
@@ -69,6 +76,15 @@ impl Session {
         let sql =
             format!("SELECT DISTINCT uuid FROM cards WHERE serial = $1 AND serial <> '' LIMIT {MAX_CARDS_OF_A_SERIAL}");
         self.fetch(&sql, vec![serial.into()], |row| row.required("uuid")).await
+    }
+
+    /// Gives `take` the UUID and the serial number of every card that was ever reported.
+    pub async fn each_card(&mut self, mut take: impl FnMut(GpuUuid, &str)) -> Result<()> {
+        let read = |row: &Row| {
+            take(row.required("uuid")?, row.word("serial")?);
+            Ok(())
+        };
+        self.fetch("SELECT uuid, serial FROM cards", Vec::new(), read).await.map(drop)
     }
 
     /// The nodes in which the card has been, each with when it came, oldest first.

@@ -124,7 +124,9 @@ pub(super) fn cause_alone(error: impl std::fmt::Display) -> anyhow::Error {
 }
 
 fn pool_options<Db: sqlx::Database>() -> PoolOptions<Db> {
-    PoolOptions::new().max_connections(CONNECTIONS).acquire_timeout(CONNECT_TIMEOUT)
+    // A connection to a file cannot break while it is idle.
+    let is_remote = Db::NAME != <sqlx::Sqlite as sqlx::Database>::NAME;
+    PoolOptions::new().max_connections(CONNECTIONS).acquire_timeout(CONNECT_TIMEOUT).test_before_acquire(is_remote)
 }
 
 fn with_suffix(path: &Path, suffix: &str) -> PathBuf {

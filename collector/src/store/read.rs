@@ -341,6 +341,7 @@ fn gpu(row: &Row, placeholder: &Arc<GpuSpec>) -> Result<(Position, i64, Gpu)> {
         duplicate: row.get("duplicate")?,
         card_attributes: row.json::<Vec<_>>("card_attributes")?.into_iter().collect(),
         mig_devices: row.json("mig_devices")?,
+        labels: Default::default(),
         spec: Arc::clone(placeholder),
     };
     Ok((row.get("at")?, row.get("spec_id")?, gpu))

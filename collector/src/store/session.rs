@@ -124,7 +124,9 @@ impl Session {
         mut read: impl FnMut(&Row) -> Result<T>,
     ) -> Result<Vec<T>> {
         // PostgreSQL would settle on one plan for a kept statement, but ranges here match nothing or everything.
-        let keep = parameters.is_empty() && !sql.contains(" IN (");
+        let has_one_plan = parameters.is_empty() || matches!(self, Self::Sqlite(_));
+        let has_a_list = sql.split(" IN (").skip(1).any(|rest| !rest.starts_with("SELECT"));
+        let keep = has_one_plan && !has_a_list;
         let mut all = Vec::new();
         on_either!(self, |connection, source| {
             let mut rows = bound!(sql, parameters).persistent(keep).fetch(connection);

@@ -30,6 +30,8 @@ const NETWORK_FILE_SYSTEMS: [u32; 16] = [
     0x1803_1977,
     0x6573_5546,
 ];
+/// 32 MiB.
+const JOURNAL_PAGES: u32 = 8192;
 /// Without WAL, a commit waits for readers such as a backup.
 const LONGEST_WAIT: Duration = Duration::from_secs(100);
 
@@ -49,7 +51,13 @@ fn options_on(file_system: u32) -> SqliteConnectOptions {
             .synchronous(SqliteSynchronous::Extra)
             .busy_timeout(LONGEST_WAIT)
     } else {
-        options().journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Full)
+        // A rollout changes the same pages of the indexes in every commit. With a longer journal, they are copied into
+        // the database once for many commits.
+        options()
+            .journal_mode(SqliteJournalMode::Wal)
+            .synchronous(SqliteSynchronous::Full)
+            .pragma("wal_autocheckpoint", JOURNAL_PAGES.to_string())
+            .pragma("journal_size_limit", (JOURNAL_PAGES * 4096).to_string())
     }
 }
 

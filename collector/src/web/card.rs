@@ -96,7 +96,7 @@ fn properties(visit: &Visit, node: &Node, gpu: &Gpu, departed: bool) -> Markup {
                 h2 { (parts::label(&(&gpu.spec.model).into(), Kind::Text)) " " (parts::badge(if departed { "departed" } else { gpu.state.name() })) }
                 span { (if departed { "last in " } else { "in " }) a href=(visit.node(&node.name)) { (node.name) } }
             }
-            (parts::properties(&of_gpu, row))
+            (parts::properties(&Vec::from_iter(Field::card_labels_of([gpu]).chain(of_gpu)), row))
             @if !gpu.mig_devices.is_empty() {
                 h3 { "MIG instances" } (parts::table(["profile", "memory", "sms", "uuid"], &instances))
             }

@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use super::{Link, Page, Visit, card, controls, parts};
 use crate::{
     Changes, ChangesQuery, Error,
-    http::params::{FILTER, SINCE, UNTIL},
+    http::params::{FILTER, KIND, SINCE, UNTIL},
 };
 
 pub const CHANGES_ON_A_PAGE: usize = 100;
@@ -18,10 +18,15 @@ pub static PAGE: Page = Page {
     path: "/changes",
     title: "Changes",
     subject: None,
-    params: &[FILTER, SINCE, UNTIL],
+    params: &[FILTER, KIND, SINCE, UNTIL],
     controls: |visit| {
         let times = html! { (controls::time(visit, &SINCE, "From")) (controls::time(visit, &UNTIL, "Until")) };
-        controls::form(visit, &[], "Apply", &html! { (controls::filter(visit)) (times) })
+        controls::form(
+            visit,
+            &[],
+            "Apply",
+            &html! { (controls::filter(visit)) (controls::text(visit, &KIND, "Kinds", "finding_opened")) (times) },
+        )
     },
     content: |visit| Box::pin(content(visit)),
 };
@@ -29,8 +34,14 @@ pub static PAGE: Page = Page {
 async fn content(visit: &Visit) -> Result<Markup, Error> {
     let Visit { service, params, now, .. } = visit;
     let (since, until) = (params.time(&SINCE, *now)?, params.time(&UNTIL, *now)?);
-    let query =
-        ChangesQuery { filter: params.filter(*now)?, node: None, since, until, newest: Some(CHANGES_ON_A_PAGE + 1) };
+    let query = ChangesQuery {
+        filter: params.filter(*now)?,
+        node: None,
+        kinds: params.kinds()?,
+        since,
+        until,
+        newest: Some(CHANGES_ON_A_PAGE + 1),
+    };
     let Changes { changes, notes } = service.latest_changes(query).await?;
     let csv = visit.carry(Link::to("/api/v1/changes"), PAGE.params);
     Ok(html! {
@@ -105,5 +116,6 @@ fn node(visit: &Visit, change: &Change) -> Markup {
 fn gpu(visit: &Visit, change: &Change) -> Markup {
     let (node, uuid, pci) = (Value::from(&change.node), Value::from(change.uuid), Value::from(change.pci));
     let link = card::link(visit, [&node, &uuid, &pci, &Value::Null]);
-    html! { @if let Some(link) = link { a href=(link) { code { (if pci.is_null() { &uuid } else { &pci }) } } } }
+    html! { @if let Some(link) = link { a href=(link) { code { (if pci.is_null() { &uuid } else { &pci }) } } }
+    @if let Some(serial) = &change.serial { " " code.muted { (serial) } } }
 }

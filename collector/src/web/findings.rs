@@ -47,7 +47,8 @@ async fn content(visit: &Visit) -> Result<Markup, Error> {
             (parts::counted(audit.nodes as usize, "node")) " with " (parts::counted(audit.gpus as usize, "GPU"))
             @if let Some(filter) = visit.params.get(&FILTER) { " that match " code { (filter) } }
             @if let Some(fields) = visit.params.get(&PEERS_BY) { ", compared within " code { (fields) } }
-            ", by the built-in rules and the driver facts of " (audit.facts_date) "."
+            ", by the driver facts of " (audit.facts_date)
+            @if let Some(date) = audit.bulletins_date { " and the security bulletins up to " (date) } "."
         }
         (parts::notes(&notes))
         @if audit.findings.is_empty() { section.panel { (no_findings(&audit)) } }
@@ -61,11 +62,13 @@ pub fn whole(visit: &Visit, finding: &Finding) -> Markup {
     html! {
         article.panel.finding {
             header {
-                (parts::badge(finding.severity.into()))
+                (badge(finding))
                 h3 { (parts::cut_at(&finding.message, LONGEST_MESSAGE)) }
                 code.muted { (finding.rule) }
             }
             ul { @for line in &finding.evidence { li { (parts::cut_at(line, LONGEST_EVIDENCE)) } } }
+            @if let Some(since) = finding.since { p.muted { "Since " (parts::time(since)) } }
+            @if let Some(terms) = &finding.waived { p { "It is " (parts::cut_at(&terms.to_string(), LONGEST_MESSAGE)) } }
             p { strong { "What to do: " } (parts::prose(&parts::cut_at(&finding.advice, 2 * LONGEST_MESSAGE))) }
             p {
                 (parts::nodes_link(visit, &finding.nodes))
@@ -73,6 +76,10 @@ pub fn whole(visit: &Visit, finding: &Finding) -> Markup {
             }
         }
     }
+}
+
+fn badge(finding: &Finding) -> Markup {
+    parts::badge(finding.waived.as_ref().map_or(finding.severity.into(), |terms| terms.word()))
 }
 
 fn unchecked(audit: &Audit) -> Markup {
@@ -99,7 +106,7 @@ pub fn list<'a>(visit: &Visit, findings: impl Iterator<Item = &'a Finding>) -> M
         ul.entries {
             @for finding in findings {
                 li {
-                    (parts::badge(finding.severity.into()))
+                    (badge(finding))
                     div { (parts::cut_at(&finding.message, LONGEST_MESSAGE)) }
                     (parts::nodes_link(visit, &finding.nodes))
                 }

@@ -78,7 +78,7 @@ async fn content(visit: &Visit) -> Result<Markup, Error> {
 /// `None` if there are no nodes.
 fn fleet(visit: &Visit, snapshot: &Arc<Snapshot>) -> Result<Option<Fleet>, Error> {
     let summary = |by: &str, sort: &str| {
-        let listing = Listing::Summary { by: vec![by.into()] };
+        let listing = Listing::Summary { by: vec![by.into()], total: false };
         let columns = vec![format!("{by},gpus,not_ok,memory")];
         Query { listing, columns, sort: vec![sort.into()], ..Query::default() }.answer(snapshot)
     };

@@ -43,7 +43,7 @@ async fn values(service: &Service, field: &Field) -> Result<Vec<[String; 2]>, Er
         return Ok(field.choices().iter().map(|&choice| [choice.into(), String::new()]).collect());
     }
     let query = Query {
-        listing: Listing::Summary { by: vec![field.to_string()] },
+        listing: Listing::Summary { by: vec![field.to_string()], total: false },
         filter: Filter::every_state(),
         sort: vec!["-gpus".into()],
         limit: Some(MAX_VALUES),

@@ -72,6 +72,8 @@ pub enum Field {
     Fixed(&'static Definition),
     /// `label.KEY`.
     Label(Text),
+    /// `card.KEY`. The key is in lower case.
+    CardLabel(Text),
     /// `attr.NAME`, by the driver's number.
     Attribute(u16),
 }
@@ -82,9 +84,23 @@ impl Field {
         table::FIELDS.iter().map(Self::Fixed)
     }
 
-    /// `label.KEY` and `attr.NAME`, to describe their kinds of field. They have no values.
-    pub fn families() -> [Self; 2] {
-        [Self::Fixed(&table::LABEL), Self::Fixed(&table::ATTRIBUTE)]
+    /// `label.KEY`, `card.KEY` and `attr.NAME`, to describe their kinds of field. They have no values.
+    pub fn families() -> [Self; 3] {
+        [Self::Fixed(&table::LABEL), Self::Fixed(&table::CARD_LABEL), Self::Fixed(&table::ATTRIBUTE)]
+    }
+
+    /// Any letter case will do, except in a label's key. Unlike `parse`, it spends no time on a suggestion.
+    pub fn find(name: &str) -> Option<Self> {
+        if let Some(definition) = table::FIELDS.iter().find(|definition| definition.name.eq_ignore_ascii_case(name)) {
+            return Some(Self::Fixed(definition));
+        }
+        let (family, key) = name.split_once('.').filter(|(_, key)| !key.is_empty())?;
+        match family.to_ascii_lowercase().as_str() {
+            "label" => Some(Self::Label(key.into())),
+            "card" => Some(Self::CardLabel(key.to_ascii_lowercase().into())),
+            "attr" => attributes::number(&key.to_ascii_lowercase()).map(Self::Attribute),
+            _ => None,
+        }
     }
 
     /// A field by its name, for tests. Code uses the constants in [`fields`].
@@ -106,6 +122,12 @@ impl Field {
         labels.into_iter().flat_map(Labels::keys).collect::<BTreeSet<_>>().into_iter().cloned().map(Self::Label)
     }
 
+    /// One field for each label that any of `gpus` has.
+    pub fn card_labels_of<'a>(gpus: impl IntoIterator<Item = &'a Gpu>) -> impl Iterator<Item = Self> {
+        let keys = gpus.into_iter().flat_map(|gpu| gpu.labels.iter()).map(|(key, _)| key);
+        keys.collect::<BTreeSet<_>>().into_iter().cloned().map(Self::CardLabel)
+    }
+
     pub fn value<'a>(&self, row: Row<'a>) -> Value<'a> {
         match self {
             Self::Fixed(definition) => match definition.read {
@@ -115,6 +137,7 @@ impl Field {
                 Read::Gpu(_, read) => row.gpu.map_or(Value::Null, read),
             },
             Self::Label(key) => row.node.labels.get(key).map(Text::as_str).into(),
+            Self::CardLabel(key) => row.gpu.and_then(|gpu| gpu.labels.get(key)).into(),
             Self::Attribute(number) => row.gpu.and_then(|gpu| gpu.attribute(*number)).into(),
         }
     }
@@ -123,6 +146,7 @@ impl Field {
         match self {
             Self::Fixed(definition) => definition.name.into(),
             Self::Label(key) => format!("label.{key}").into(),
+            Self::CardLabel(key) => format!("card.{key}").into(),
             Self::Attribute(number) => format!("attr.{}", attributes::name(*number)).into(),
         }
     }
@@ -135,6 +159,7 @@ impl Field {
                 Read::Spec(_) => Scope::Spec,
             },
             Self::Label(_) => Scope::Labels,
+            Self::CardLabel(_) => Scope::Card,
             Self::Attribute(number) if CardAttributes::holds(*number) => Scope::Card,
             Self::Attribute(_) => Scope::Spec,
         }
@@ -149,6 +174,7 @@ impl Field {
         match self {
             Self::Fixed(definition) => definition,
             Self::Label(_) => &table::LABEL,
+            Self::CardLabel(_) => &table::CARD_LABEL,
             Self::Attribute(_) => &table::ATTRIBUTE,
         }
     }
@@ -221,20 +247,11 @@ const OTHER_NAMES: [(&str, &str); 12] = [
 impl FromStr for Field {
     type Err = UnknownField;
 
-    /// Any letter case will do, except in a label's key.
     fn from_str(name: &str) -> Result<Self, UnknownField> {
-        if let Some(definition) = table::FIELDS.iter().find(|definition| definition.name.eq_ignore_ascii_case(name)) {
-            return Ok(Self::Fixed(definition));
-        }
-        let lower = name.to_ascii_lowercase();
-        if lower.strip_prefix("label.").is_some_and(|key| !key.is_empty()) {
-            return Ok(Self::Label(name["label.".len()..].into()));
-        }
-        if let Some(number) = lower.strip_prefix("attr.").and_then(attributes::number) {
-            return Ok(Self::Attribute(number));
-        }
-        let typed: String = lower.chars().take(80).collect();
-        Err(UnknownField { nearest: nearest(&typed), name: name.chars().take(80).collect() })
+        Self::find(name).ok_or_else(|| {
+            let name: String = name.chars().take(80).collect();
+            UnknownField { nearest: nearest(&name.to_ascii_lowercase()), name }
+        })
     }
 }
 
@@ -252,6 +269,7 @@ impl Field {
         match self {
             Self::Fixed(definition) => (Some(definition.name), None, None),
             Self::Label(key) => (None, Some(key), None),
+            Self::CardLabel(key) => (Some(table::CARD_LABEL.name), Some(key), None),
             Self::Attribute(number) => (None, None, Some(*number)),
         }
     }

@@ -101,6 +101,9 @@ const ARCHITECTURES: &[&str] = &[
 
 /// What all `label.KEY` fields share. `Field` reads their values itself.
 pub static LABEL: Definition = node("label.KEY", Kind::Text, "A label of the node", |_| Value::Null).tracked();
+/// What all `card.KEY` fields share.
+pub static CARD_LABEL: Definition =
+    card("card.KEY", Kind::Text, "A label of the card, which goes where the card goes", |_| Value::Null);
 /// What all `attr.NAME` fields share.
 pub static ATTRIBUTE: Definition = card("attr.NAME", Kind::Integer, "A CUDA device attribute", |_| Value::Null);
 
@@ -183,6 +186,7 @@ pub static FIELDS: &[Definition] = {
         node("problems", Text, "Codes of the node's problems", derived::problem_codes).choices(ProblemCode::VARIANTS).list().tracked(),
         system("kernel_module", Text, "Which NVIDIA kernel module is loaded", |s| (&s.kernel_module).into()).choices(&["open", "proprietary"]).tracked(),
         system("toolkits", Cuda, "Installed CUDA toolkits", |s| s.toolkits.as_ref().map(|all| Value::from_iter(all.iter().copied())).into()).list().tracked(),
+        system("container_toolkit", Driver, "The NVIDIA Container Toolkit's version", |s| s.container_toolkit.into()).tracked(),
         system("kernel", Text, "The kernel's release", |s| (&s.kernel).into()).tracked(),
         system("os", Text, "The operating system", |s| (&s.os).into()).tracked(),
         system("cpu_arch", Text, "The CPU architecture", |s| (&s.cpu_arch).into()).tracked(),

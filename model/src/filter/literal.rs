@@ -68,7 +68,7 @@ impl Literal {
 
 /// Two nodes or two labels may differ by letter case alone; what drivers and systems report does not.
 pub fn ignores_case(field: &Field) -> bool {
-    field.kind() == Kind::Text && !matches!(field, Field::Label(_)) && *field != fields::NODE
+    field.kind() == Kind::Text && !matches!(field, Field::Label(_) | Field::CardLabel(_)) && *field != fields::NODE
 }
 
 /// Refuses `<` and `>` where the alphabet's order would pass for an answer.

@@ -175,7 +175,7 @@ impl<'a> Parser<'a> {
     /// The field that `field` is compared with, if the next word names one. After a text field a word is always a value.
     fn other_field(&mut self, field: &Field) -> Parsed<Option<Field>> {
         let is_word = field.kind() != Kind::Text && self.next().class == Class::Word;
-        let Some(other) = is_word.then(|| self.next().text.parse::<Field>().ok()).flatten() else { return Ok(None) };
+        let Some(other) = is_word.then(|| Field::find(&self.next().text)).flatten() else { return Ok(None) };
         if other.kind() != field.kind() {
             let kinds = format!("{field} is of type {}, and {other} of type {}", field.kind(), other.kind());
             return Err(self.unexpected(format!("{kinds}: compare fields of one type")));
@@ -234,7 +234,7 @@ impl<'a> Parser<'a> {
         let mut value = first.ok_or_else(|| self.unexpected("expected a value here"))?;
         let goes_on = |token: &Token<'_>| match kind {
             Kind::Time => true,
-            Kind::Size | Kind::NominalSize | Kind::Integer => token.text.parse::<Field>().is_err() && !token.is(NOT),
+            Kind::Size | Kind::NominalSize | Kind::Integer => Field::find(&token.text).is_none() && !token.is(NOT),
             _ => false,
         };
         while let Some(more) = self.take_if(|token| value.class == Class::Word && is_word(token) && goes_on(token)) {

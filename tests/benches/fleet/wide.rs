@@ -16,6 +16,7 @@ use crate::{
 const SECONDS: f64 = 0.5;
 
 pub fn measure(collector: &Collector, workload: &Workload, history: bool) -> anyhow::Result<()> {
+    // The last node ends every host list, so that its number is in the text.
     let report = workload.reports.last().expect("a node");
     let (node, gpu) = (report.node.as_str(), &report.gpus[0]);
     let (serial, uuid, model) =
@@ -23,7 +24,7 @@ pub fn measure(collector: &Collector, workload: &Workload, history: bool) -> any
     let (driver, number) = (report.system.driver.unwrap().to_string(), &node["node-".len()..]);
 
     // Two moments, so that each call must load its own.
-    let changes = collector.json(&["changes", "--limit", "2"]);
+    let changes = collector.json(&["changes", "--kind", "field_changed", "--limit", "2"]);
     let moments = [0, 1].map(|which| match history {
         true => (Timestamp::now() - SignedDuration::from_hours(24 * (100 + 100 * which as i64))).to_string(),
         false => (changes[which]["time"].as_str().unwrap().parse::<Timestamp>().unwrap()
@@ -39,11 +40,13 @@ pub fn measure(collector: &Collector, workload: &Workload, history: bool) -> any
     })?;
 
     // Every node's cards have changed since its first report.
-    let joined = collector.json(&["changes", "--since", "400d"]);
-    let joined = joined.as_array().unwrap().iter().rfind(|change| change["kind"] == "node_joined").unwrap();
+    let joined = collector.json(&["changes", "--kind", "node_joined", "--limit", "1"]);
+    let joined = &joined[0];
     let (answer, time) = timed(|| collector.cli(&["gpus", "--count", "--at", joined["time"].as_str().unwrap()]));
     ensure!(answer.stdout.trim() == workload.gpus().count().to_string(), "{answer:?}");
     row("gpus --count --at, first time, all cards changed since", time.as_secs_f64() * 1e3, "ms");
+
+    let before_rollout = joined["time"].as_str().unwrap().to_owned();
 
     let line = |(report, gpu): (&Report, &Gpu)| {
         let (spec, driver) = (&gpu.spec, report.system.driver?);
@@ -73,22 +76,22 @@ pub fn measure(collector: &Collector, workload: &Workload, history: bool) -> any
         (&["gpus"], node),
         (&["gpus", "-o", "json"], &uuid),
         (&["gpus", "--sort", "-memory,serial", "-o", "csv"], &uuid),
-        (&["nodes", "--min-gpus", "8", "-o", "hostlist"], number),
+        (&["nodes", "--min-gpus", "1", "-o", "hostlist"], number),
         (&["summary", "--by", "label.rack,model"], model),
         (&["summary", "--by", "label.asset", "-o", "csv"], "gpus"),
         (&["show", node], serial),
-        (&["show", serial], "node_joined"),
+        (&["show", serial], model),
         (&["changes", "--limit", "100"], "node-"),
         (&["changes", "--since", "400d", "-o", "json"], &driver),
         (&["changes", "--since", "400d", &format!("node = {node}")], &driver),
-        (&["diff", &moments[0]], "vbios"),
+        (&["diff", &before_rollout], "vbios"),
         (&["audit", "node_status != retired"], &counted(workload.gpus().count(), "GPU")),
         (&["can-run", "--arch", "7.0 8.0 9.0+PTX", "--cuda", "12.2", "-o", "json"], node),
         (&["can-run", "--arch", "7.0 8.0 9.0+PTX", "--cuda", "12.2"], "native"),
         (&["targets"], "sm_"),
         (&["plan-driver", "620"], "pending"),
         (&["plan-driver", "620", "-o", "json"], node),
-        (&["export", "slurm"], number),
+        (&["export", "slurm"], "NodeName="),
         (&["export", "ansible"], node),
         (&["reconcile", "slurm", "sinfo.txt"], node),
         (&["summary", "--from", "fleet.csv"], model),

@@ -80,7 +80,7 @@ impl Story {
     }
 
     fn changes(&self) -> Vec<Value> {
-        self.collector.json(&["changes"]).as_array().unwrap().clone()
+        self.collector.changes(&[]).as_array().unwrap().clone()
     }
 }
 

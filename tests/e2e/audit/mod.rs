@@ -1,5 +1,6 @@
 //! An administrator audits a cluster. The rules are tested on snapshots, and `command` goes the whole way.
 
+mod bulletins;
 mod cases;
 mod command;
 mod faults;
@@ -73,7 +74,14 @@ fn snapshot(nodes: &[Node]) -> Arc<Snapshot> {
     Arc::new(Snapshot::new(nodes.iter().cloned().map(settled).collect()))
 }
 
+/// Without `driver_vulnerable`, which nearly every old driver has, and which `bulletins` tests.
 fn audit_on(day: Date, nodes: &[Node], filter: &str, policy: &str) -> Audit {
+    let mut audit = whole_audit_on(day, nodes, filter, policy);
+    audit.findings.retain(|finding| finding.rule != "driver_vulnerable");
+    audit
+}
+
+fn whole_audit_on(day: Date, nodes: &[Node], filter: &str, policy: &str) -> Audit {
     let snapshot = snapshot(nodes);
     let filter = Filter::parse(filter, Timestamp::UNIX_EPOCH).unwrap();
     let audit = audit::audit(&snapshot, &filter, Policy::parse(policy, Timestamp::UNIX_EPOCH).unwrap(), day);

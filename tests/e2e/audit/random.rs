@@ -113,7 +113,10 @@ fn an_audit_that_is_carried_forward_equals_a_fresh_one() {
                 policy.clone(),
                 TODAY,
             );
-            assert!(auditor.survey(&fleet).report(&Filter::default()) == fresh, "seed {seed}, round {round}");
+            assert!(
+                auditor.survey(&fleet).report(&Filter::default(), &Default::default()) == fresh,
+                "seed {seed}, round {round}"
+            );
         }
     }
 }

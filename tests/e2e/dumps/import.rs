@@ -60,7 +60,13 @@ fn dumps_give_the_same_answers_with_and_without_a_collector() {
         let from_collector = collector.cli(&arguments);
         assert!(from_dumps.code < Some(2) && from_dumps.stdout.len() > 10, "{question}: {}", from_dumps.stderr);
         assert!(!from_dumps.stderr.contains("simulated"), "{question}: {}", from_dumps.stderr);
-        assert_eq!((from_dumps.code, from_dumps.stdout), (from_collector.code, from_collector.stdout), "{question}");
+        // Dumps have no past, so their findings have no age.
+        let ageless = |json: &str| json.lines().filter(|line| !line.contains("\"since\":")).collect::<String>();
+        assert_eq!(
+            (from_dumps.code, ageless(&from_dumps.stdout)),
+            (from_collector.code, ageless(&from_collector.stdout)),
+            "{question}"
+        );
     }
     assert_eq!(fs::read_dir(elsewhere.path()).unwrap().count(), 1, "--from leaves nothing behind");
 }
@@ -70,13 +76,13 @@ fn a_second_import_changes_only_what_differs() {
     let collector = Collector::start();
     save_fleet(collector.home());
     collector.json(&["import", "dumps"]);
-    let (changes, gpus) = (collector.json(&["changes"]), collector.json(&["gpus"]));
+    let (changes, gpus) = (collector.changes(&[]), collector.json(&["gpus"]));
     assert_eq!(collector.json(&["import", "dumps"]), counts(0, 5, 0, 0));
-    assert_eq!((collector.json(&["changes"]), collector.json(&["gpus"])), (changes, gpus));
+    assert_eq!((collector.changes(&[]), collector.json(&["gpus"])), (changes, gpus));
 
     save(collector.home(), "dumps/fleet.csv", fixture("dumps/fleet.csv").replace("535.161.08", "535.183.01"));
     assert_eq!(collector.json(&["import", "dumps"]), counts(1, 4, 0, 0));
-    let changes = collector.json(&["changes", "node = gpu2"]);
+    let changes = collector.changes(&["node = gpu2"]);
     assert!(
         changes.as_array().unwrap().iter().any(|it| it["field"] == "driver" && it["after"] == "535.183.01"),
         "{changes}"
@@ -127,7 +133,7 @@ fn an_agent_takes_over_by_name_or_uuid_and_is_not_replaced() {
         let import = || collector.cli(&["import", "dump", "--node", imported_as, "-o", "json"]);
         import().expect(0);
         let first_change = |node| {
-            let changes = collector.json(&["changes", &format!("node = {node}")]);
+            let changes = collector.changes(&[&format!("node = {node}")]);
             changes.as_array().unwrap().iter().map(|change| change["time"].to_string()).min().unwrap()
         };
         let imported_at = first_change(imported_as);

@@ -83,7 +83,7 @@ fn a_clock_that_was_ahead_prunes_nothing_and_leaves_right_dates() {
 #[test]
 fn a_clock_that_is_behind_rewrites_nothing() {
     let site = Site::new();
-    let all = ["changes", "--since", "2000-01-01"];
+    let all = ["changes", "--since", "2000-01-01", "--kind", &gpucensus_tests::collector::kinds_without_findings()];
     let (mut agent, before) =
         site.run(SignedDuration::ZERO, |token| (WireAgent::joined(token, report("a", [1])), site.ask(token, &all)));
     site.run(-TEN_YEARS, |_| agent.tell(|it| it.system.driver = "580.65.06".parse().ok()));

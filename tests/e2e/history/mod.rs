@@ -26,7 +26,13 @@ pub fn lines(changes: &Json) -> Vec<String> {
         let words = [text(&it["kind"]), text(&it["node"]), text(&it["uuid"]), text(&it["field"]), values];
         words.into_iter().filter(|word| !["", ">"].contains(&word.as_str())).collect::<Vec<_>>().join(" ")
     };
-    changes.as_array().unwrap().iter().filter(|it| !it["node"].is_null()).map(line).collect()
+    changes
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|it| !it["node"].is_null() && !it["kind"].as_str().unwrap().starts_with("finding_"))
+        .map(line)
+        .collect()
 }
 
 /// The CSV rows, without the header, of these columns of the GPUs.

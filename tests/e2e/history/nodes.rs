@@ -34,7 +34,7 @@ fn an_operators_label_wins_and_outlasts_a_new_enrolment() {
     collector.cli(&["node", "label", "a", "--remove", "rack"]).expect(0);
     assert_eq!(gpus(&collector, "label.rack"), ["r1"]);
 
-    let changes = collector.json(&["changes", "node = a"]);
+    let changes = collector.changes(&["node = a"]);
     assert_eq!((&changes[1]["field"], &changes[1]["actor"]), (&"label.rack".into(), &"admin-1".into()));
     assert_eq!((&changes[2]["kind"], &changes[2]["actor"]), (&"node_reset".into(), &"admin-1".into()));
 }

@@ -93,9 +93,12 @@ fn history_is_served() {
     let (http, before) = (collector.http(), jiff::Timestamp::now().to_string());
     collector.cli(&["node", "label", "gpu1", "rack=moved"]).expect(0);
     let get = |path: &str, query: &[(&str, &str)]| http.get(&format!("/api/v1/{path}"), query).expect(200).json();
-    for changes in
-        [get("changes", &[("since", &before)]), get("changes", &[("limit", "1")]), get("diff", &[("from", &before)])]
-    {
+    let kind = ("kind", "field_changed");
+    for changes in [
+        get("changes", &[("since", &before), kind]),
+        get("changes", &[("limit", "1"), kind]),
+        get("diff", &[("from", &before)]),
+    ] {
         assert_eq!(changes.as_array().unwrap().len(), 1, "{changes}");
         let seen = ["kind", "node", "field", "before", "after"].map(|key| changes[0][key].as_str().unwrap());
         assert_eq!(seen, ["field_changed", "gpu1", "label.rack", "r0", "moved"]);

@@ -1,9 +1,4 @@
-use std::{fs, net::TcpListener, process::Command};
-
-use gpucensus_tests::{
-    process::{Process, run},
-    wait_for,
-};
+use gpucensus_tests::slurm::Slurm;
 
 use super::Site;
 
@@ -120,51 +115,21 @@ fn output_that_would_mislead_is_refused() {
 #[ignore = "needs slurmctld and slurm-client"]
 fn slurmctld_accepts_the_export_and_agrees_with_the_fleet() {
     let site = Site::new();
-    let folder = site.path().display();
-    let listen = || TcpListener::bind("127.0.0.1:0").unwrap();
-    let silent_node = listen();
-    let (port, node_port) = (listen().local_addr().unwrap().port(), silent_node.local_addr().unwrap().port());
-    let user = run(Command::new("id").arg("-un")).expect(0).stdout;
-    let settings = format!(
-        "ClusterName=test\nSlurmctldHost=localhost(127.0.0.1)\nSlurmctldPort={port}\nSlurmUser={user}\
-         CommunicationParameters=NoCtldInAddrAny,NoInAddrAny\nAuthType=auth/none\nCredType=cred/none\nMpiDefault=none\n\
-         MailProg=/bin/true\nStateSaveLocation={folder}\nSlurmctldPidFile={folder}/pid\nSelectType=select/cons_tres\n\
-         SlurmdTimeout=0\nSlurmdPort={node_port}\nNodeName=DEFAULT CPUs=8\n"
-    );
-    // Every node's address is this test's own port, so that slurmctld looks up no name and calls nobody else.
-    let addressed = |line: &str| match line.strip_prefix("NodeName=").and_then(|rest| rest.split(' ').next()) {
-        Some(names) => {
-            let count = gpucensus_model::hostlist::expand(names).unwrap().len();
-            format!("{line} NodeAddr={}\n", vec!["127.0.0.1"; count].join(","))
-        }
-        None => format!("{line}\n"),
-    };
-    let nodes: String = site.print(&["export", "slurm", "--only", "slurm.conf"]).lines().map(addressed).collect();
-    let conf = site.path().join("slurm.conf");
-    fs::write(&conf, format!("{settings}{nodes}PartitionName=main Nodes=ALL Default=YES\n")).unwrap();
-    fs::write(site.path().join("gres.conf"), site.print(&["export", "slurm", "--only", "gres.conf"])).unwrap();
-    let slurm = |program: &str, arguments: &str| {
-        let mut command = Command::new(program);
-        command.env("SLURM_CONF", &conf).current_dir(site.path()).args(arguments.split(' '));
-        command
-    };
-
-    let mut controller = Process::spawn(&mut slurm("/usr/sbin/slurmctld", "-D -i"));
-    controller.wait_for_line("Running as primary controller");
-    let shown =
-        wait_for("slurmctld", || Some(run(&mut slurm("scontrol", "show node"))).filter(|it| it.code == Some(0)));
-    let listed = run(&mut slurm("sinfo", "-h -N -o %N|%G|%f")).expect(0);
-    for output in &[shown.stdout, listed.stdout, run(&mut slurm("sinfo", "-o %P|%N|%G")).expect(0).stdout] {
-        assert_eq!(site.differences("slurm", output, ""), ["h3 unhealthy"], "{output}");
+    let slurm = Slurm::start(|arguments| site.print(arguments));
+    for command in ["scontrol show node", "sinfo -h -N -o '%N|%G|%f'", "sinfo -o '%P|%N|%G'"] {
+        let output = slurm.shell(command).expect(0).stdout;
+        assert_eq!(site.differences("slurm", &output, ""), ["h3 unhealthy"], "{output}");
     }
 
-    let placed =
-        |request: &str| run(&mut slurm("sbatch", &format!("--begin=now+1day --wrap=true {request}"))).code == Some(0);
+    let placed = |request: &str| {
+        slurm.shell(&format!("sbatch --begin=now+1day --wrap=true {}", request.replace('&', "\\&"))).code == Some(0)
+    };
     assert!(placed("--gres=gpu:h100_80gb_hbm3:4 --constraint=sm_ge_80&vram_ge_40g"));
     assert!(!placed("--gres=gpu:tesla_t4:1 --constraint=sm_ge_80&vram_ge_40g"));
     assert!(placed("--gres=gpu:a100-sxm4-40gb_1g.5gb:2"));
     assert!(!placed("--gres=gpu:l40s:3"));
-    let complaints: Vec<_> = controller
+    let complaints: Vec<_> = slurm
+        .controller
         .log()
         .lines()
         .map(str::to_lowercase)

@@ -70,7 +70,7 @@ fn a_row_that_cannot_be_read_is_not_taken_for_an_outage() {
          UPDATE history SET value_after = '{' WHERE field = 'driver'",
     );
     collector.start_again();
-    let changes = collector.json(&["changes", "node = a"]);
+    let changes = collector.changes(&["node = a"]);
     assert_eq!(changes[1]["after"], "{");
     let first = sqlite(&collector.home().join("census.db"), "SELECT min(at) || '' FROM node_versions").remove(0);
     let at = jiff::Timestamp::from_microsecond(first.parse().unwrap()).unwrap().to_string();

@@ -120,7 +120,7 @@ fn survive_faults(mut collectors: Vec<Collector>, mut database: Option<(Postgres
             nodes.as_array().unwrap().iter().map(label).eq(reports.iter().copied())
         };
         collector.wait_for_json(&["nodes", "--columns", "label.n"], last_reports);
-        (collector.json(&["changes"]), collector.json(&["gpus", "--columns", "node,uuid,state,label.n,problems"]))
+        (collector.changes(&[]), collector.json(&["gpus", "--columns", "node,uuid,state,label.n,problems"]))
     });
     let answers: Vec<_> = answers.collect();
     assert!(answers.iter().all(|answer| *answer == answers[0]));

@@ -76,11 +76,7 @@ fn an_inventory_moves_to_postgres_whole_and_its_agents_carry_on() {
     let (server, mut collector) = (Postgres::start(), on_sqlite(&["--tls"]));
     let (url, mut agent) = (server.database(), make_history(&collector));
     let all = |collector: &Collector| {
-        (
-            collector.json(&["changes"]),
-            collector.json(&["token", "list"]),
-            gpus(collector, "node,uuid,state,label.rack"),
-        )
+        (collector.changes(&[]), collector.json(&["token", "list"]), gpus(collector, "node,uuid,state,label.rack"))
     };
     let (before, copy) = (all(&collector), ["copy-db", "--db", "census.db", "--to", &url]);
     collector.cli(&copy).expect_error("another collector is using it");

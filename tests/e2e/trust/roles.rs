@@ -77,7 +77,9 @@ fn every_rpc_admits_only_its_roles() {
                     .await
                     .err()
                     .map(|it| it.code());
-                let refused = matches!(code, Some(Code::Unauthenticated | Code::PermissionDenied));
+                // The stranger's calls soon pass the limit on failed logins.
+                let refused =
+                    matches!(code, Some(Code::Unauthenticated | Code::PermissionDenied | Code::ResourceExhausted));
                 assert_eq!(!refused, may_call(holder, &rpc), "{holder} calling {rpc} got {code:?}");
                 assert_ne!(code, Some(Code::Unimplemented), "{rpc}");
             }

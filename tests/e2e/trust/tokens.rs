@@ -35,7 +35,7 @@ fn a_join_token_is_spent_fixes_labels_and_leaves_its_nodes_working_when_revoked(
 
     collector.cli(&["token", "revoke", "east"]).expect(0);
     agent.tell(|it| it.gpus.clear());
-    let changes = collector.json(&["changes"]);
+    let changes = collector.changes(&[]);
     let revocation = changes.as_array().unwrap().iter().find(|it| it["kind"] == "token_revoked").unwrap();
     assert_eq!((&revocation["before"], &revocation["actor"]), (&"east (join)".into(), &"admin-1".into()));
 }

@@ -18,6 +18,9 @@ pub struct Args {
     /// A node's name, or a card's UUID or serial number
     #[arg(value_name = "NODE|UUID|SERIAL")]
     name: String,
+    /// For a card: every property and CUDA attribute, and its whole history
+    #[arg(long)]
+    all: bool,
     #[command(flatten)]
     time: AtArgs,
     #[command(flatten)]
@@ -54,7 +57,8 @@ pub async fn run(args: Args) -> anyhow::Result<Outcome> {
         }
     }
     match args.output.format {
-        Format::Table => page::print(&found)?,
+        Format::Table if found.head.is_node || args.all => page::print(&found)?,
+        Format::Table => page::print_card(&found)?,
         Format::Json => output::print_json(&found.to_json())?,
         Format::Csv => found.print_csv()?,
     }
@@ -78,7 +82,8 @@ impl Found {
     /// The catalogue, and the labels and attributes that occur here.
     fn fields(&self) -> Vec<Field> {
         let labels = Field::labels_of(self.nodes.iter().map(|(node, _)| &*node.labels));
-        Field::all().chain(labels).chain(Field::attributes_of(self.rows().filter_map(|row| row.gpu))).collect()
+        let gpus = || self.rows().filter_map(|row| row.gpu);
+        Field::all().chain(labels).chain(Field::card_labels_of(gpus())).chain(Field::attributes_of(gpus())).collect()
     }
 
     /// `{"gpus": [row], "findings": [...]}`; for a node, after its own fields, in which `problems` have their messages; for cards,

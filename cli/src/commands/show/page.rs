@@ -1,6 +1,6 @@
 //! A node or a card, laid out for people. Unknown properties are left out.
 
-use gpucensus_model::{Field, Kind, Row, Value, cell_text, fields::*};
+use gpucensus_model::{Field, Kind, Row, Severity, Value, cell_text, counted, fields::*};
 
 use super::Found;
 use crate::output::{self, Column, Format, changes, findings};
@@ -28,6 +28,30 @@ pub fn print(found: &Found) -> anyhow::Result<()> {
         findings::print(&found.findings)?;
     }
     print_section(changes::table_columns(), found.history.iter().map(|it| changes::table_row(it).to_vec()).collect())
+}
+
+/// What a vendor's return form asks for, on one screen.
+pub fn print_card(found: &Found) -> anyhow::Result<()> {
+    const FIELDS: [Field; 12] = [MODEL, SERIAL, UUID, PART_NUMBER, VBIOS, MEMORY, STATE, NODE, PCI, DRIVER, OS, KERNEL];
+    const LAST_CHANGES: usize = 5;
+    for (position, row) in found.rows().enumerate() {
+        if position > 0 {
+            output::print_line("")?;
+        }
+        print_properties(FIELDS.iter().chain(&Vec::from_iter(Field::card_labels_of(row.gpu))), row)?;
+    }
+    print_mig_instances(found.rows())?;
+    let faults: Vec<_> = found.findings.iter().filter(|finding| finding.severity < Severity::Info).collect();
+    if !faults.is_empty() {
+        output::print_line("")?;
+        findings::print_briefly(&faults)?;
+    }
+    let (earlier, last) = found.history.split_at(found.history.len().saturating_sub(LAST_CHANGES));
+    print_section(changes::table_columns(), last.iter().map(|it| changes::table_row(it).to_vec()).collect())?;
+    let earlier =
+        if earlier.is_empty() { String::new() } else { format!(", and {}", counted(earlier.len(), "earlier change")) };
+    output::note(format_args!("--all adds every property and CUDA attribute{earlier}"));
+    Ok(())
 }
 
 fn print_properties<'a>(fields: impl Iterator<Item = &'a Field>, row: Row<'_>) -> anyhow::Result<()> {

@@ -56,9 +56,8 @@ pub fn nodes(policy: &Policy, nodes: &[Hit<'_>], cases: &mut Cases) -> (Usage, V
     for (position, expected) in policy.counts.iter().enumerate() {
         usage.extend(check_count(expected, nodes, &mut counted, cases).then_some(Entry::Count(position)));
     }
-    if let Some(names) = &policy.nodes {
-        let is_unlisted =
-            |hit: &Hit<'_>| names.binary_search_by(|name| natural::compare(name, &hit.node.name)).is_err();
+    if policy.nodes.is_some() {
+        let is_unlisted = |hit: &Hit<'_>| !policy.expects(&hit.node.name);
         cases.add(
             Cause::new(UNEXPECTED, Severity::Info, Opening::IS, "not on the policy's list of nodes")
                 .advice("Add it to the list, or run `gpucensus node retire`.")

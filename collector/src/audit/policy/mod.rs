@@ -5,7 +5,9 @@ mod parse;
 
 use std::sync::Arc;
 
-use gpucensus_model::{Field, Node, Severity, Text, Waived, filter::Filter};
+use gpucensus_model::{
+    Field, Gpu, GpuUuid, Kind, Node, Severity, Text, Waived, bulletins::Bulletin, filter::Filter, natural, plain_serial,
+};
 pub use parse::{MAX_BYTES, PolicyError, parse_peers_by};
 
 /// The default expects nothing.
@@ -18,6 +20,29 @@ pub struct Policy {
     pub(super) rules: Vec<Rule>,
     pub(super) counts: Vec<ExpectedCount>,
     pub(super) waivers: Vec<Waiver>,
+    pub(super) bulletins: Vec<Bulletin>,
+}
+
+impl Policy {
+    /// Whether its verdicts can change while the fleet does not.
+    pub(crate) fn reads_time(&self) -> bool {
+        let filters = self
+            .rules
+            .iter()
+            .flat_map(|rule| [&rule.scope, &*rule.require])
+            .chain(self.counts.iter().map(|it| &it.scope));
+        filters.flat_map(Filter::fields).chain(&self.peers_by).any(|field| field.kind() == Kind::Time)
+    }
+
+    pub(crate) fn expects(&self, node: &str) -> bool {
+        self.nodes.as_ref().is_some_and(|names| names.binary_search_by(|name| natural::compare(name, node)).is_ok())
+    }
+
+    /// The name of the rule that was meant, whether it is built in or its own.
+    pub(crate) fn find_rule(&self, typed: &str) -> Option<Text> {
+        let mut names = self.rules.iter().map(|rule| rule.name.clone()).chain(super::rule_names());
+        names.find(|name| name.eq_ignore_ascii_case(typed.trim()))
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -44,10 +69,26 @@ pub(super) struct Waiver {
     pub rule: Text,
     /// `None` for every node.
     pub nodes: Option<foldhash::HashSet<Text>>,
+    /// Empty for any card.
+    pub cards: Vec<WaivedCard>,
     pub terms: Waived,
 }
 
+#[derive(Debug, Clone)]
+pub(super) enum WaivedCard {
+    Uuid(GpuUuid),
+    /// In its plain form.
+    Serial(Text),
+}
+
 impl Waiver {
+    pub fn names(&self, gpu: &Gpu) -> bool {
+        self.cards.iter().any(|card| match card {
+            WaivedCard::Uuid(uuid) => gpu.uuid == Some(*uuid),
+            WaivedCard::Serial(serial) => gpu.serial.as_deref().is_some_and(|own| plain_serial(own) == *serial),
+        })
+    }
+
     /// `None` stands for the policy itself.
     pub fn covers(&self, node: Option<&Node>) -> bool {
         self.nodes.as_ref().is_none_or(|names| node.is_some_and(|node| names.contains(&node.name)))

@@ -4,14 +4,15 @@ use std::{fmt::Display, ops::Range};
 
 use gpucensus_model::{
     Field, Severity, Text, Waived,
+    bulletins::{Bulletin, Fix, Product, Score},
     filter::{Filter, Predicate},
-    hostlist, limits, natural, printable,
+    hostlist, limits, natural, plain_serial, printable,
 };
 use jiff::{Timestamp, civil::Date};
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{ExpectedCount, Policy, Rule, Waiver};
+use super::{ExpectedCount, Policy, Rule, WaivedCard, Waiver};
 use crate::audit::rule_names;
 
 pub const MAX_BYTES: usize = 1 << 20;
@@ -22,6 +23,9 @@ const MAX_WAIVERS: usize = 2000;
 const MAX_COMPARISONS: usize = 2000;
 /// Over all of its host lists.
 const MAX_NAMES: usize = 1_000_000;
+const MAX_BULLETINS: usize = 200;
+/// Cards of one waiver, and fixed versions of one bulletin.
+const MAX_ITEMS: usize = 64;
 const MAX_PEERS_BY: usize = 8;
 /// Characters of the wrong line that an error shows.
 const LINE_SHOWN: usize = 120;
@@ -45,6 +49,8 @@ struct File {
     expect: Vec<Spanned<ExpectEntry>>,
     #[serde(default, alias = "waivers")]
     waiver: Vec<Spanned<WaiverEntry>>,
+    #[serde(default, alias = "bulletins")]
+    bulletin: Vec<Spanned<BulletinEntry>>,
 }
 
 #[derive(Deserialize)]
@@ -77,11 +83,26 @@ struct ExpectEntry {
 struct WaiverEntry {
     rule: Spanned<String>,
     nodes: Option<Spanned<Texts>>,
+    cards: Option<Spanned<Texts>>,
     reason: Spanned<String>,
     expires: Spanned<toml::Value>,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct BulletinEntry {
+    id: Spanned<toml::Value>,
+    date: Spanned<toml::Value>,
+    product: Spanned<String>,
+    score: Spanned<f64>,
+    fixed: Spanned<Texts>,
+}
+
 impl Texts {
+    fn items(&self) -> Vec<String> {
+        self.joined().split([',', ' ']).filter(|item| !item.is_empty()).map(String::from).collect()
+    }
+
     fn joined(&self) -> String {
         match self {
             Self::One(text) => text.clone(),
@@ -142,7 +163,11 @@ impl Reader<'_> {
             return Err(self.error(waiver.span(), format!("a policy may hold at most {MAX_WAIVERS} waivers")));
         }
 
-        let mut policy = Policy::default();
+        if let Some(bulletin) = file.bulletin.get(MAX_BULLETINS) {
+            return Err(self.error(bulletin.span(), format!("a policy may hold at most {MAX_BULLETINS} bulletins")));
+        }
+        let bulletins = file.bulletin.iter().map(|entry| self.bulletin(entry.get_ref())).collect::<Read<_>>()?;
+        let mut policy = Policy { bulletins, ..Policy::default() };
         if let Some(names) = &file.peers_by {
             policy.peers_by = parse_peers_by(&names.get_ref().joined()).map_err(|why| self.error(names.span(), why))?;
         }
@@ -201,14 +226,48 @@ impl Reader<'_> {
             let message = format!("there is no rule {typed:.80}: use the name that `gpucensus audit` prints");
             return Err(self.error(entry.rule.span(), message));
         };
-        let terms = Waived { reason: self.words("reason", &entry.reason)?, expires: self.date(&entry.expires)? };
+        let terms = Waived {
+            reason: self.words("reason", &entry.reason)?,
+            expires: self.date("expires", &entry.expires)?,
+            silence: None,
+        };
+        let cards = entry.cards.as_ref().map(|list| self.items("cards", list)).transpose()?.unwrap_or_default();
+        let card =
+            |name: &String| name.parse().map_or_else(|_| WaivedCard::Serial(plain_serial(name)), WaivedCard::Uuid);
         let nodes = entry.nodes.as_ref().map(|list| self.hosts(list)).transpose()?;
         Ok(Waiver {
             line: self.line(spanned.span()),
             rule: rule.clone(),
             nodes: nodes.map(FromIterator::from_iter),
+            cards: cards.iter().map(card).collect(),
             terms,
         })
+    }
+
+    fn bulletin(&self, entry: &BulletinEntry) -> Read<Bulletin> {
+        let id = entry.id.get_ref().as_str().map_or_else(|| entry.id.get_ref().to_string(), String::from);
+        limits::check_word("bulletin id", &id, "_-.").map_err(|why| self.error(entry.id.span(), why))?;
+        let product = match entry.product.get_ref().trim().to_ascii_lowercase().replace([' ', '-'], "_").as_str() {
+            "driver" => Product::Driver,
+            "container_toolkit" => Product::ContainerToolkit,
+            _ => return Err(self.error(entry.product.span(), "product is driver or container_toolkit")),
+        };
+        let score = Score::new(*entry.score.get_ref());
+        let score =
+            score.ok_or_else(|| self.error(entry.score.span(), "score is the worst CVSS score, from 0 to 10"))?;
+        let fix = |version: &String| {
+            Ok(Fix { version: version.parse().map_err(|why| self.error(entry.fixed.span(), why))?, score })
+        };
+        let fixes = self.items("fixed", &entry.fixed)?.iter().map(fix).collect::<Read<_>>()?;
+        Ok(Bulletin { id: id.into(), date: self.date("date", &entry.date)?, product, fixes })
+    }
+
+    fn items(&self, key: &str, list: &Spanned<Texts>) -> Read<Vec<String>> {
+        let items = list.get_ref().items();
+        if !(1..=MAX_ITEMS).contains(&items.len()) {
+            return Err(self.error(list.span(), format!("{key} takes from 1 to {MAX_ITEMS} items")));
+        }
+        Ok(items)
     }
 
     fn scope(&mut self, text: &Option<Spanned<String>>) -> Read<Filter> {
@@ -263,14 +322,14 @@ impl Reader<'_> {
         Ok(words.into())
     }
 
-    fn date(&self, value: &Spanned<toml::Value>) -> Read<Date> {
+    fn date(&self, key: &str, value: &Spanned<toml::Value>) -> Read<Date> {
         let text = match value.get_ref() {
             toml::Value::Datetime(date) => date.date.map(|date| date.to_string()),
             toml::Value::String(text) => Some(text.trim().replace('/', "-")),
             _ => None,
         };
         let date = text.and_then(|text| text.parse().ok());
-        date.ok_or_else(|| self.error(value.span(), "expires is a date with the year first, such as 2027-03-31"))
+        date.ok_or_else(|| self.error(value.span(), format!("{key} is a date with the year first, such as 2027-03-31")))
     }
 
     fn line(&self, span: Range<usize>) -> usize {

@@ -1,5 +1,6 @@
 //! The rules that judge each node on its own.
 
+pub mod bulletins;
 mod faults;
 pub mod identity;
 pub mod software;
@@ -8,13 +9,14 @@ use gpucensus_model::{NodeStatus, Severity};
 use jiff::civil::Date;
 
 use super::{
+    Policy,
     case::{Cases, Cause, Opening},
     hit::Hit,
 };
 
 pub const OFFLINE: &str = "node_offline";
 
-pub fn check(nodes: &[Hit<'_>], day: Date, cases: &mut Cases) {
+pub fn check(nodes: &[Hit<'_>], policy: &Policy, day: Date, cases: &mut Cases) {
     let offline = nodes.iter().copied().filter(|hit| hit.node.status == NodeStatus::Offline);
     cases.add(
         Cause::new(OFFLINE, Severity::Warning, Opening::IS, "offline")
@@ -24,4 +26,5 @@ pub fn check(nodes: &[Hit<'_>], day: Date, cases: &mut Cases) {
     );
     faults::check(nodes, cases);
     software::check(nodes, day, cases);
+    bulletins::check(nodes, &policy.bulletins, day, cases);
 }

@@ -85,7 +85,7 @@ pub fn last_branch(node: &Node) -> Option<u16> {
 }
 
 /// The cards that NVIDIA's driver branches serve. A Jetson's driver comes with the board's own Linux.
-fn cards(node: &Node) -> impl Iterator<Item = &Gpu> {
+pub fn cards(node: &Node) -> impl Iterator<Item = &Gpu> {
     let is_tegra = |gpu: &Gpu| gpu.spec.cc.and_then(|cc| cc.facts()).is_some_and(|facts| facts.tegra);
     let is_here = |gpu: &Gpu| gpu.state != GpuState::Missing && !gpu.spec.is_passed_through();
     node.gpus.iter().filter(move |gpu| is_here(gpu) && gpu.spec.is_nvidia() && !is_tegra(gpu))

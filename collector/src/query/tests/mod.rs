@@ -191,7 +191,7 @@ fn summaries_equal_the_naive_ones() {
             ]);
             values
         };
-        case.assert_rows(&case.query(Listing::Summary { by }), groups.into_iter().map(totals).collect());
+        case.assert_rows(&case.query(Listing::Summary { by, total: false }), groups.into_iter().map(totals).collect());
     });
 }
 

@@ -15,6 +15,7 @@ use crate::dumps::{
     paste::{self, Line, is_chatter},
     sections::Sign,
 };
+use crate::spreadsheet::{cell, separator};
 
 /// The first of these that a row fills names its node. nvidia-smi has a `hostname` of its own, mostly `[N/A]`.
 const NODE_COLUMNS: [&str; 6] = ["node", "nodename", "host", "server", "machine", "hostname"];
@@ -48,8 +49,7 @@ pub fn sign(line: &str, is_first: bool) -> Option<Sign> {
 
 impl Header {
     fn parse(line: &str) -> Option<Self> {
-        let separator =
-            [b'|', b'\t', b';', b','].into_iter().max_by_key(|&mark| line.matches(char::from(mark)).count())?;
+        let separator = separator(line);
         let cells: Vec<_> = line.split(char::from(separator)).take(MAX_COLUMNS + 1).map(name_and_unit).collect();
         let column = |name: &str| cells.iter().position(|cell| cell.0 == name);
         let properties = cells.iter().enumerate();
@@ -101,11 +101,6 @@ fn describes_gpus(properties: &[(usize, Property, String)], ignored: &[String]) 
 fn name_and_unit(cell: &str) -> (String, String) {
     let (name, unit) = cell.split_once(['[', '(']).unwrap_or((cell, ""));
     (plain(name), plain(unit))
-}
-
-/// Quotes that follow nvidia-smi's ", " are not the CSV reader's to take off, and `="007"` keeps a spreadsheet's zeros.
-fn cell(row: &StringRecord, column: usize) -> &str {
-    row.get(column).unwrap_or_default().trim().trim_start_matches(['=', '\'']).trim_matches('"').trim()
 }
 
 /// `lines` start with a header.

@@ -6,7 +6,10 @@ use std::collections::BTreeMap;
 use anyhow::{Context, ensure};
 use serde::Deserialize;
 
-use super::{Belief, Offer};
+use super::{
+    Belief, Offer,
+    drain::{ANNOTATION, Duty},
+};
 
 const PREFIX: &str = "nvidia.com/";
 
@@ -17,7 +20,14 @@ struct Object {
     kind: String,
     items: Vec<Object>,
     metadata: Metadata,
+    spec: Spec,
     status: Status,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+struct Spec {
+    unschedulable: bool,
 }
 
 #[derive(Deserialize, Default)]
@@ -25,6 +35,7 @@ struct Object {
 struct Metadata {
     name: String,
     labels: BTreeMap<String, String>,
+    annotations: BTreeMap<String, serde::de::IgnoredAny>,
 }
 
 #[derive(Deserialize, Default)]
@@ -48,6 +59,12 @@ fn belief(node: &Object) -> anyhow::Result<Belief> {
     let label = |name: &str| node.metadata.labels.get(&format!("{PREFIX}{name}")).map(String::as_str);
     let resources = node.status.allocatable.as_ref().unwrap_or(&node.status.capacity);
     let mut belief = Belief { name: node.metadata.name.as_str().into(), from_device_plugin: true, ..Belief::default() };
+    belief.duty = Some(match (node.spec.unschedulable, node.metadata.annotations.contains_key(ANNOTATION)) {
+        (false, false) => Duty::InService,
+        (false, true) => Duty::InServiceAndMarked,
+        (true, true) => Duty::DrainedByUs,
+        (true, false) => Duty::DrainedByOthers,
+    });
     let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
     let mut printed = Vec::new();
     for (resource, quantity) in resources {

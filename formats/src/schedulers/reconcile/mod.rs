@@ -1,5 +1,6 @@
 //! Where a scheduler's idea of its nodes and the hardware disagree.
 
+pub mod drain;
 pub mod kubernetes;
 pub mod slurm;
 mod type_name;
@@ -25,6 +26,8 @@ pub struct Belief {
     pub may_ignore_mig: bool,
     /// Only NVIDIA's GPUs are in the offers, and the type may be that of only some.
     pub from_device_plugin: bool,
+    /// `None` if the scheduler's output does not say.
+    pub duty: Option<drain::Duty>,
 }
 
 /// Some devices of one type. Copies for time-slicing or MPS are not counted.
@@ -80,13 +83,17 @@ pub fn compare(beliefs: &[Belief], nodes: &[Node], filter: &Filter) -> Compariso
         }
     }
     for (node, belief) in nodes.iter().zip(believed) {
-        let mut rows = node.rows().chain(node.gpus.is_empty().then(|| node.row()));
-        if rows.any(|row| filter.judge(row) == Some(true)) {
+        if is_chosen(node, filter) {
             comparison.add(node, belief);
         }
     }
     comparison.differences.sort_by(|a, b| natural::compare(&a.node, &b.node));
     comparison
+}
+
+fn is_chosen(node: &Node, filter: &Filter) -> bool {
+    let mut rows = node.rows().chain(node.gpus.is_empty().then(|| node.row()));
+    rows.any(|row| filter.judge(row) == Some(true))
 }
 
 /// Each belief's place in `nodes`. One side often has the domain in its names, and the other not.

@@ -6,7 +6,10 @@ use anyhow::{Context, bail, ensure};
 use gpucensus_model::{Text, hostlist, limits};
 use serde::Deserialize;
 
-use super::{Belief, Offer};
+use super::{
+    Belief, Offer,
+    drain::{Duty, REASON_PREFIX},
+};
 use crate::input::excerpt;
 
 const HOW: &str = "use `scontrol show node`, or `sinfo -h -N -o '%N|%G'`";
@@ -34,6 +37,7 @@ pub fn read(text: &str) -> anyhow::Result<Vec<Belief>> {
             bail!("node {name} has no Gres=, so the text may be cut off: {HOW}");
         }
     }
+    nodes.end_block();
     ensure!(!nodes.by_name.is_empty(), "it lists no node: {HOW}");
     Ok(nodes.by_name.into_values().collect())
 }
@@ -47,11 +51,45 @@ struct Nodes {
     /// sinfo repeats a node for each of its partitions.
     by_name: BTreeMap<Text, Belief>,
     awaiting_gres: Option<String>,
+    block: Block,
     /// Repeats too, so that few bytes cannot ask for much work.
     named: usize,
 }
 
+/// What has been read of one node's state.
+#[derive(Default)]
+struct Block {
+    name: Text,
+    /// Such as `IDLE+DRAIN`.
+    state: Option<String>,
+    /// Only its start matters.
+    reason: Option<String>,
+}
+
+impl Block {
+    fn duty(&self) -> Option<Duty> {
+        let state = self.state.as_ref()?.to_ascii_uppercase();
+        let is_ours = self.reason.as_ref().is_some_and(|reason| reason.starts_with(REASON_PREFIX));
+        let has = |word: &str| state.split('+').any(|flag| flag.starts_with(word));
+        // A node that was switched off for its repair is down too, and keeps our reason.
+        Some(if has("DRAIN") && is_ours {
+            Duty::DrainedByUs
+        } else if ["DRAIN", "DOWN", "FAIL", "FUTURE"].into_iter().any(has) {
+            Duty::DrainedByOthers
+        } else {
+            Duty::InService
+        })
+    }
+}
+
 impl Nodes {
+    fn end_block(&mut self) {
+        let block = std::mem::take(&mut self.block);
+        if let Some(belief) = self.by_name.get_mut(&block.name) {
+            belief.duty = block.duty();
+        }
+    }
+
     fn add(&mut self, names: &str, gres: &str) -> anyhow::Result<()> {
         let offers = offers(&gres.to_ascii_lowercase())?;
         let names = hostlist::expand(names)?;
@@ -76,18 +114,43 @@ fn read_json(text: &str, nodes: &mut Nodes) -> anyhow::Result<()> {
     struct Entry {
         name: String,
         gres: Option<String>,
+        /// A list of flags, or in older releases one word and `state_flags`.
+        state: Option<serde_json::Value>,
+        #[serde(default)]
+        state_flags: Vec<String>,
+        reason: Option<String>,
     }
     let listing: Listing = serde_json::from_str(text).context("it is not the JSON of `scontrol show node --json`")?;
-    listing.nodes.iter().try_for_each(|node| nodes.add(&node.name, node.gres.as_deref().unwrap_or_default()))
+    for Entry { name, gres, state, state_flags, reason } in listing.nodes {
+        nodes.add(&name, gres.as_deref().unwrap_or_default())?;
+        let state = state.map(|state| {
+            let words = state.as_array().map_or(std::slice::from_ref(&state), Vec::as_slice).iter();
+            words
+                .filter_map(|word| word.as_str())
+                .chain(state_flags.iter().map(String::as_str))
+                .collect::<Vec<_>>()
+                .join("+")
+        });
+        nodes.block = Block { name: name.into(), state, reason };
+        nodes.end_block();
+    }
+    Ok(())
 }
 
 /// A node's block, or its one line with `-o`. A later `Gres=` is free text, as in a `Reason=`.
 fn read_scontrol(line: &str, nodes: &mut Nodes) -> anyhow::Result<()> {
     let mut words = line.split_whitespace().skip_while(|&word| word == ">").peekable();
-    if let Some(name) = words.peek().and_then(|word| word.strip_prefix("NodeName="))
-        && let Some(earlier) = nodes.awaiting_gres.replace(name.into())
-    {
-        bail!("node {earlier} has no Gres=: {HOW}");
+    if let Some(name) = words.peek().and_then(|word| word.strip_prefix("NodeName=")) {
+        if let Some(earlier) = nodes.awaiting_gres.replace(name.into()) {
+            bail!("node {earlier} has no Gres=: {HOW}");
+        }
+        nodes.end_block();
+        nodes.block.name = name.into();
+    }
+    for (key, value) in [("State=", &mut nodes.block.state), ("Reason=", &mut nodes.block.reason)] {
+        if value.is_none() {
+            *value = words.clone().find_map(|word| word.strip_prefix(key)).map(String::from);
+        }
     }
     match (words.find_map(|word| word.strip_prefix("Gres=")), nodes.awaiting_gres.clone()) {
         (Some(gres), Some(name)) => {

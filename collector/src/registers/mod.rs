@@ -1,11 +1,28 @@
 //! Small collections that go through the ledger, so that every collector has them in memory. A register that this
 //! release does not know stays in the database untouched.
 
+mod assets;
+mod lives;
+mod outbox;
+mod sessions;
+mod silence;
+
 use std::{collections::BTreeMap, sync::Arc};
 
 use gpucensus_model::Text;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+pub use self::{
+    assets::Asset,
+    lives::{Life, Lives, Phase},
+    outbox::{Lease, Message},
+    sessions::EndedSessions,
+    silence::Silence,
+};
+
+/// The key in a register that has one entry at most.
+pub const ONLY: &str = "only";
 
 pub type Register<T> = Arc<BTreeMap<Text, T>>;
 
@@ -51,7 +68,36 @@ macro_rules! registers {
 registers! {
     /// By the name of their token.
     ended_sessions: EndedSessions,
+    policy: StoredPolicy,
+    /// By [`numbered`] id.
+    silences: Silence,
+    /// By node.
+    lives: Lives,
+    /// By [`Asset::key`].
+    assets: Asset,
+    /// By [`numbered`] position in the ledger, and so oldest first.
+    outbox: Message,
+    delivery: Lease,
+    /// By the name of the register whose ids they give.
+    counters: Counter,
 }
+
+/// A key that sorts as its number does.
+pub fn numbered(number: u64) -> Text {
+    format!("{number:020}").into()
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct StoredPolicy {
+    pub text: Arc<str>,
+    /// The name of the token that set it.
+    pub author: Text,
+    pub time: Timestamp,
+}
+
+/// The last number that was given out.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Counter(pub u64);
 
 impl Registers {
     pub fn set<T: Registered>(&mut self, key: &str, value: Option<T>) {
@@ -60,30 +106,5 @@ impl Registers {
             Some(value) => register.insert(key.into(), value),
             None => register.remove(key),
         };
-    }
-}
-
-/// The web sessions of one token that were logged out. A session is known by the moment at which it began.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct EndedSessions {
-    /// Oldest first.
-    starts: Vec<Timestamp>,
-    /// All that began up to then have ended too.
-    up_to: Timestamp,
-}
-
-impl EndedSessions {
-    /// Past this many, ending one also ends the token's oldest sessions, which have mostly expired.
-    const MAX_LISTED: usize = 200;
-
-    pub fn has(&self, start: Timestamp) -> bool {
-        start <= self.up_to || self.starts.binary_search(&start).is_ok()
-    }
-
-    pub fn add(&mut self, start: Timestamp) {
-        self.starts.insert(self.starts.partition_point(|&other| other < start), start);
-        if self.starts.len() > Self::MAX_LISTED {
-            self.up_to = self.up_to.max(self.starts.remove(0));
-        }
     }
 }
