@@ -91,8 +91,13 @@ pub async fn fetch_nodes(
     filter: &Filter,
     attributes: bool,
 ) -> anyhow::Result<(Vec<Node>, v1::Notes)> {
-    let request =
-        v1::FetchNodesRequest { selector: selector(filter, None), attributes, all_gpus: true, capacity_only: false };
+    let request = v1::FetchNodesRequest {
+        selector: selector(filter, None),
+        attributes,
+        all_gpus: true,
+        capacity_only: false,
+        vbios_in_cards: true,
+    };
     let mut parts = InventoryServiceClient::new(connection).fetch_nodes(request).await?.into_inner();
     let (mut nodes, mut notes) = (Vec::new(), None);
     while let Some(part) = parts.message().await? {

@@ -18,7 +18,9 @@ fn is_control(c: char) -> bool {
 }
 
 fn escape(text: &str, is_unsafe: impl Fn(char) -> bool) -> Cow<'_, str> {
-    if !text.contains(&is_unsafe) {
+    // Nearly all text is plain ASCII, and bytes are much quicker to look through than characters.
+    let may_be_unsafe = |byte: u8| !(b' '..=b'~').contains(&byte) && (!byte.is_ascii() || is_unsafe(byte.into()));
+    if !text.bytes().any(may_be_unsafe) || !text.contains(&is_unsafe) {
         return text.into();
     }
     text.chars().map(|c| if is_unsafe(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() }).collect()

@@ -12,7 +12,7 @@ mod tls;
 pub mod token;
 mod value;
 
-pub use report::{InvalidReport, labels_from_wire, labels_to_wire};
+pub use report::{InvalidReport, VbiosPlace, labels_from_wire, labels_to_wire};
 pub use tls::{COLLECTOR_NAME, crypto_provider};
 
 #[allow(clippy::large_enum_variant, reason = "generated")]

@@ -19,8 +19,9 @@ pub enum InvalidReport {
     Shape(&'static str),
 }
 
+/// In the card, a spec need not be repeated for each VBIOS. Release 0.1 reads it only in the spec.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum VbiosPlace {
+pub enum VbiosPlace {
     Spec,
     Card,
 }
@@ -108,12 +109,12 @@ impl From<&Report> for v1::Report {
 
 impl v1::Node {
     /// `node` with only `gpus`, which are some or all of its own.
-    pub fn new<'a>(node: &Node, gpus: impl Iterator<Item = &'a Gpu>) -> Self {
+    pub fn new<'a>(node: &Node, gpus: impl Iterator<Item = &'a Gpu>, vbios: VbiosPlace) -> Self {
         Self {
             name: node.name.to_string(),
             status: node.status.to_string(),
             last_seen: node.last_seen.get().map(Timestamp::as_microsecond),
-            state: Some(v1::Report::new(&node.system, &node.labels, &node.problems, gpus, VbiosPlace::Spec)),
+            state: Some(v1::Report::new(&node.system, &node.labels, &node.problems, gpus, vbios)),
         }
     }
 }

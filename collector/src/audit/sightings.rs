@@ -65,9 +65,9 @@ impl Survey {
         for (cover, hits) in covers.split(&case.cause, self.hits(case)) {
             for hit in hits {
                 // What all of a node's cards share, such as their power limit, is the node's.
-                let is_of_some = case.cause.severity <= Severity::Warning && hit.gpu_count() < hit.node.gpus.len();
+                let is_of_some = || case.cause.severity <= Severity::Warning && hit.gpu_count() < hit.node.gpus.len();
                 let whole = Sighting { case, hit, gpu: None, is_silenced: cover.is_some() };
-                if hit.is_whole() || !(is_of_cards || is_of_some) {
+                if hit.is_whole() || !(is_of_cards || is_of_some()) {
                     sightings.push(whole);
                     continue;
                 }

@@ -4,6 +4,7 @@ use std::iter;
 
 use futures_util::stream;
 use gpucensus_model::{Filter, sheet::Encoding};
+use gpucensus_proto::VbiosPlace;
 use gpucensus_proto::v1::{self, inventory_service_server::InventoryService};
 use jiff::Timestamp;
 use prost::Message;
@@ -50,10 +51,12 @@ impl InventoryService for Grpc {
     }
 
     async fn fetch_nodes(&self, request: Request<v1::FetchNodesRequest>) -> Answer<Self::FetchNodesStream> {
-        let v1::FetchNodesRequest { selector, attributes, all_gpus, capacity_only } = request.into_inner();
+        let v1::FetchNodesRequest { selector, attributes, all_gpus, capacity_only, vbios_in_cards } =
+            request.into_inner();
+        let vbios = if vbios_in_cards { VbiosPlace::Card } else { VbiosPlace::Spec };
         let (filter, at) = self.select(selector)?;
         let (matches, notes) = self.0.matches(filter, capacity_only, at).await?;
-        let nodes = matches.into_iter().map(move |found| whole_node(&found, all_gpus, attributes));
+        let nodes = matches.into_iter().map(move |found| whole_node(&found, all_gpus, attributes, vbios));
         let mut notes = Some((&notes).into());
         Ok(send(batches(nodes).map(move |nodes| v1::FetchNodesResponse { notes: notes.take(), nodes })))
     }
@@ -109,9 +112,10 @@ pub fn read_encoding(number: i32) -> Result<Option<Encoding>, Error> {
     }
 }
 
-fn whole_node(found: &Match, all_gpus: bool, attributes: bool) -> v1::Node {
+fn whole_node(found: &Match, all_gpus: bool, attributes: bool, vbios: VbiosPlace) -> v1::Node {
     let node = &found.node;
-    let mut wire = if all_gpus { v1::Node::new(node, node.gpus.iter()) } else { v1::Node::new(node, found.gpus()) };
+    let mut wire =
+        if all_gpus { v1::Node::new(node, node.gpus.iter(), vbios) } else { v1::Node::new(node, found.gpus(), vbios) };
     if let Some(state) = wire.state.as_mut().filter(|_| !attributes) {
         state.specs.iter_mut().for_each(|spec| spec.attributes = None);
         state.gpus.iter_mut().for_each(|gpu| gpu.card_attributes = None);

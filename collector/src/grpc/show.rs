@@ -16,7 +16,7 @@ impl ShowService for Grpc {
             self.0.show(Subject::Name(name), time(at)).await?;
         let head = Part::Head(v1::ShowHead { is_node, notes: Some((&notes).into()) });
         let nodes = nodes.into_iter().map(move |found| {
-            let node = Some(v1::Node::new(&found.node, found.node.gpus.iter()));
+            let node = Some(v1::Node::new(&found.node, found.node.gpus.iter(), gpucensus_proto::VbiosPlace::Spec));
             Part::Node(v1::ShownNode { node, cards: found.positions, departed })
         });
         let findings = findings.into_iter().map(|finding| Part::Finding((&finding).into()));

@@ -21,7 +21,8 @@ use crate::{
     store::{Head, Result, Session, Store, Subjects, Unreadable},
 };
 
-const MAX_BATCH: usize = 2048;
+/// More would commit no faster, and make questions wait longer behind the replies.
+const MAX_BATCH: usize = 512;
 /// Operations between which queries get a turn on this thread.
 const OPERATIONS_PER_TURN: usize = 16;
 /// How often the database is asked for others' commits. Asking needs no notifications, so it works through PgBouncer

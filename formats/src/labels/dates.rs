@@ -30,6 +30,15 @@ fn parse(text: &str, formats: &[&str]) -> Option<Date> {
     dates.find(|date| (1990..2100).contains(&date.year()))
 }
 
+/// Spreadsheets count days from 1900, and save that count where a cell has lost its format.
+fn is_a_day_number(key: &str, value: &str) -> bool {
+    const WORDS: [&str; 9] =
+        ["date", "end", "ends", "until", "expiry", "expires", "purchased", "delivered", "warranty"];
+    let is_of_dates =
+        key.rsplit(['_', '-', '.']).next().is_some_and(|word| WORDS.contains(&word)) || key.starts_with("date");
+    is_of_dates && value.parse().is_ok_and(|number: u32| (32_874..73_051).contains(&number))
+}
+
 /// One date such as 14/03/2029 settles the order of day and month for the whole table.
 pub fn standardise(rows: &mut [Labelling]) -> anyhow::Result<()> {
     let values: BTreeSet<Text> = rows.iter().flat_map(|row| row.set.values().cloned()).collect();
@@ -50,7 +59,12 @@ pub fn standardise(rows: &mut [Labelling]) -> anyhow::Result<()> {
         (Some(_), None, _) => DAY_FIRST,
         (None, ..) => MONTH_FIRST,
     };
-    for value in rows.iter_mut().flat_map(|row| row.set.values_mut()) {
+    for (key, value) in rows.iter_mut().flat_map(|row| row.set.iter_mut()) {
+        if is_a_day_number(key, value) {
+            bail!(
+                "{key} is {value}, which is a spreadsheet's number for a day: format that column as dates, and save it again"
+            );
+        }
         if let Some(date) = parse(value, &PLAIN).or_else(|| parse(value, &order)) {
             *value = date.to_string().into();
         }

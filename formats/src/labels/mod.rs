@@ -136,7 +136,7 @@ impl Header {
             return Ok(None);
         };
         let is_total = name.trim_end_matches(':').eq_ignore_ascii_case("total");
-        if is_total || key(name, Owner::Cards) == self.keys[column] || (filled == 1 && name.contains(' ')) {
+        if is_total || key(name, Owner::Cards) == self.keys[column] || (filled == 1 && name.contains([' ', '`'])) {
             return Ok(None);
         }
         let has_spare_cell = (self.keys.len()..record.len()).any(|column| !cell(record, column).is_empty());
@@ -220,6 +220,7 @@ mod tests {
             ("owner\nPhysics\n", "no header"),
             ("serial,owner\n1.65E+12,a\n", "rounded"),
             ("serial,end\n1,03/04/2029\n", "day or the month"),
+            ("serial,warranty end\n1,47191\n", "number for a day"),
             ("serial,owner\n1,a\n01,b\n", "listed twice"),
             ("serial,node,owner\n,g1,a\n", "serial is empty"),
             ("serial,owner\n1,Lab, 2\n", "more cells"),

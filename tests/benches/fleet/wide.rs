@@ -66,7 +66,7 @@ pub fn measure(collector: &Collector, workload: &Workload, history: bool) -> any
     let sinfo: String = workload
         .reports
         .iter()
-        .map(|it| format!("{}|gpu:{}|\n", it.node, if it.node == node { 7 } else { 8 }))
+        .map(|it| format!("{}|gpu:{}|\n", it.node, if it.node == node { 1 } else { 8 }))
         .collect();
     fs::write(collector.home().join("sinfo.txt"), sinfo)?;
     let gpus = workload.gpus().count().to_string();

@@ -26,6 +26,8 @@ pub enum Duty {
     /// Somebody put it back by hand, and our mark is still on it.
     InServiceAndMarked,
     DrainedByUs,
+    /// And Slurm has not heard from it since it started, so it refuses to resume it.
+    DrainedByUsAndUnknown,
     DrainedByOthers,
 }
 
@@ -41,6 +43,7 @@ enum Step {
     Nothing,
     Drain { reason: String },
     Resume,
+    Undrain,
     Unmark,
     LeaveAlone(&'static str),
 }
@@ -61,7 +64,9 @@ pub fn plan(scheduler: Scheduler, beliefs: &[Belief], nodes: &[Node], filter: &F
     for (belief, position) in pairs {
         let step = match position.map(|position| &nodes[position]) {
             Some(node) if super::is_chosen(node, filter) => step(belief, node),
-            None if belief.duty == Some(Duty::DrainedByUs) => Step::LeaveAlone("the inventory no longer has them"),
+            None if matches!(belief.duty, Some(Duty::DrainedByUs | Duty::DrainedByUsAndUnknown)) => {
+                Step::LeaveAlone("the inventory no longer has them")
+            }
             _ => Step::Nothing,
         };
         if let Step::LeaveAlone(cause) = step {
@@ -94,7 +99,7 @@ fn step(belief: &Belief, node: &Node) -> Step {
         }
         (Some(Duty::DrainedByOthers), [_, ..]) => Step::LeaveAlone("somebody else has taken them out of service"),
         (Some(Duty::InServiceAndMarked), []) => Step::Unmark,
-        (Some(Duty::DrainedByUs), []) => resume(belief, node),
+        (Some(Duty::DrainedByUs | Duty::DrainedByUsAndUnknown), []) => resume(belief, node),
         _ => Step::Nothing,
     }
 }
@@ -107,6 +112,8 @@ fn resume(belief: &Belief, node: &Node) -> Step {
         Step::LeaveAlone("not all of their GPUs could be read")
     } else if matches!(judge(node, belief), Ok(Some(("count", _)))) {
         Step::LeaveAlone("the scheduler counts another number of GPUs than they have")
+    } else if belief.duty == Some(Duty::DrainedByUsAndUnknown) {
+        Step::Undrain
     } else {
         Step::Resume
     }
@@ -122,6 +129,7 @@ fn command(scheduler: Scheduler, node: &str, step: &Step) -> Option<String> {
             )
         }
         (Scheduler::Slurm, Step::Resume) => format!("scontrol update NodeName={node} State=RESUME"),
+        (Scheduler::Slurm, Step::Undrain) => format!("scontrol update NodeName={node} State=UNDRAIN"),
         (Scheduler::Kubernetes, Step::Drain { reason }) => {
             format!("kubectl annotate --overwrite node {node} {ANNOTATION}={} && kubectl cordon {node}", quote(reason))
         }

@@ -73,7 +73,7 @@ impl Block {
         let has = |word: &str| state.split('+').any(|flag| flag.starts_with(word));
         // A node that was switched off for its repair is down too, and keeps our reason.
         Some(if has("DRAIN") && is_ours {
-            Duty::DrainedByUs
+            if has("UNKNOWN") { Duty::DrainedByUsAndUnknown } else { Duty::DrainedByUs }
         } else if ["DRAIN", "DOWN", "FAIL", "FUTURE"].into_iter().any(has) {
             Duty::DrainedByOthers
         } else {
