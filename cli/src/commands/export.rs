@@ -60,7 +60,9 @@ impl Nodes {
 pub async fn run(target: Target) -> anyhow::Result<Outcome> {
     match target {
         Target::Slurm { only, nodes } => print_slurm(&nodes.fetch().await?, only)?,
-        Target::Ansible { host: None, nodes, .. } => output::print_json(&ansible::inventory(&nodes.fetch().await?))?,
+        Target::Ansible { host: None, nodes, .. } => {
+            output::print_large_json(&ansible::inventory(&nodes.fetch().await?))?
+        }
         Target::Ansible { host: Some(name), nodes, .. } => {
             match nodes.fetch().await?.iter().find(|node| node.name == name) {
                 Some(node) => output::print_json(&ansible::host_variables(node))?,

@@ -8,7 +8,7 @@ mod table;
 
 use std::{
     fmt::Display,
-    io::{self, ErrorKind, Write},
+    io::{self, ErrorKind, IsTerminal, Write},
     ops::ControlFlow,
 };
 
@@ -98,6 +98,15 @@ pub fn print_rows<'a>(
 /// Prints indented JSON, for an answer that is not rows of values.
 pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
     print_line(serde_json::to_string_pretty(value)?)
+}
+
+/// Indented only on a terminal: for a large fleet, the indents are most of the bytes.
+pub fn print_large_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
+    if io::stdout().is_terminal() {
+        return print_json(value);
+    }
+    let text = serde_json::to_string(value)? + "\n";
+    write(printable_lines(&text).as_bytes()).map(drop)
 }
 
 /// Prints nothing if there are no names.
