@@ -20,7 +20,8 @@ fn a_card_drops_is_announced_silenced_drained_and_replaced_and_its_node_comes_ba
     let cards = b.wait_for_json(&["gpus", "state = ok"], |gpus| gpus.as_array().unwrap().len() == 4);
     let serial = cards[3]["serial"].as_str().unwrap();
     let slurm = Slurm::start(|arguments| b.cli(arguments).expect(0).stdout);
-    slurm.shell("scontrol update NodeName=gpu1 State=IDLE").expect(0);
+    // With no slurmd, this is the way out of the state UNKNOWN.
+    slurm.shell("for state in DOWN RESUME; do scontrol update NodeName=gpu1 State=$state Reason=start; done").expect(0);
     let reconcile = || {
         let script = commands(&b, "slurm", &slurm.shell("scontrol show node").expect(0).stdout).stdout;
         slurm.shell(&script).expect(0);

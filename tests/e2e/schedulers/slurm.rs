@@ -128,20 +128,12 @@ fn slurmctld_accepts_the_export_and_agrees_with_the_fleet() {
     assert!(!placed("--gres=gpu:tesla_t4:1 --constraint=sm_ge_80&vram_ge_40g"));
     assert!(placed("--gres=gpu:a100-sxm4-40gb_1g.5gb:2"));
     assert!(!placed("--gres=gpu:l40s:3"));
-    // No slurmd has registered, so slurmctld would refuse State=RESUME.
+    // No slurmd has registered, so slurmctld would refuse to resume it.
     let shown =
         slurm.shell("scontrol update NodeName=h1 State=DRAIN Reason='gpucensus: lost'; scontrol show node h1").stdout;
-    let mut reconcile = gpucensus_tests::programs::command("gpucensus", site.path());
-    reconcile.args(["reconcile", "slurm", "-", "-o", "commands", "--from", "fleet.json"]);
-    let commands = gpucensus_tests::process::run_with_input(&mut reconcile, shown).expect(1).stdout;
-    assert_eq!(commands, "# simulated: scontrol update NodeName=h1 State=UNDRAIN\n");
-    assert!(
-        !slurm
-            .shell(&(commands.replace("# simulated: ", "") + "scontrol show node h1"))
-            .expect(0)
-            .stdout
-            .contains("DRAIN")
-    );
+    let mut reconcile = site.gpucensus(&["reconcile", "slurm", "-", "-o", "commands"]);
+    let answer = gpucensus_tests::process::run_with_input(&mut reconcile, shown).expect(0);
+    assert!(answer.stdout.is_empty() && answer.stderr.contains("not heard from them"), "{answer:?}");
 
     let complaints: Vec<_> = slurm
         .controller

@@ -43,7 +43,6 @@ enum Step {
     Nothing,
     Drain { reason: String },
     Resume,
-    Undrain,
     Unmark,
     LeaveAlone(&'static str),
 }
@@ -113,7 +112,7 @@ fn resume(belief: &Belief, node: &Node) -> Step {
     } else if matches!(judge(node, belief), Ok(Some(("count", _)))) {
         Step::LeaveAlone("the scheduler counts another number of GPUs than they have")
     } else if belief.duty == Some(Duty::DrainedByUsAndUnknown) {
-        Step::Undrain
+        Step::LeaveAlone("Slurm has not heard from them since it started")
     } else {
         Step::Resume
     }
@@ -129,7 +128,6 @@ fn command(scheduler: Scheduler, node: &str, step: &Step) -> Option<String> {
             )
         }
         (Scheduler::Slurm, Step::Resume) => format!("scontrol update NodeName={node} State=RESUME"),
-        (Scheduler::Slurm, Step::Undrain) => format!("scontrol update NodeName={node} State=UNDRAIN"),
         (Scheduler::Kubernetes, Step::Drain { reason }) => {
             format!("kubectl annotate --overwrite node {node} {ANNOTATION}={} && kubectl cordon {node}", quote(reason))
         }
