@@ -28,8 +28,6 @@ const TICK: Duration = Duration::from_millis(500);
 const HEARTBEATS_TO_CLOSE: u32 = 2;
 /// Nodes in one operation, so that a fleet's first audit does not hold up agents.
 const EDITS_AT_ONCE: usize = 256;
-/// While a rollout goes on, edits without an error wait up to this long. Most would be undone again, as peers catch up.
-const LONGEST_POSTPONEMENT: Duration = Duration::from_secs(60);
 /// While this many wait, news is kept for one later message.
 const MAX_MESSAGES: usize = 200;
 
@@ -44,15 +42,13 @@ impl Service {
     pub(crate) async fn watch(self: Arc<Self>, announce: Option<(Sender, Severity)>) {
         let gathering = Gathering::new(self.rules.heartbeat);
         let mut announcer = announce.map(|(sender, least)| Announcer { sender, least, gathering });
-        let (mut views, mut postponed_since) = (self.ledger.published.subscribe(), None);
+        let mut views = self.ledger.published.subscribe();
         loop {
             let (seen, start) = (self.ledger.published.view(), Instant::now());
-            let outcome = self.look(announcer.as_mut(), &mut postponed_since).await;
+            let outcome = self.look(announcer.as_mut()).await;
             tokio::time::sleep((start.elapsed() * REST_PER_WORK).clamp(SHORTEST_REST, LONGEST_REST)).await;
 
-            let is_busy = outcome.is_err()
-                || postponed_since.is_some()
-                || announcer.as_ref().is_some_and(|it| it.gathering.is_waiting());
+            let is_busy = outcome.is_err() || announcer.as_ref().is_some_and(|it| it.gathering.is_waiting());
             let patience = if is_busy { TICK } else { self.time_until_work(&seen) };
             let has_changed = |view: &View| {
                 let (now, then) = (&view.registers, &seen.registers);
@@ -76,11 +72,7 @@ impl Service {
         ends.fold(REREAD_AFTER, Duration::min)
     }
 
-    async fn look(
-        &self,
-        announcer: Option<&mut Announcer>,
-        postponed_since: &mut Option<Instant>,
-    ) -> Result<(), Error> {
+    async fn look(&self, announcer: Option<&mut Announcer>) -> Result<(), Error> {
         let Surveyed { survey, mut standing, policy } = self.survey(None).await?;
         // Without its policy, it would close what another collector has rightly opened.
         if policy.mistake.is_some() {
@@ -92,15 +84,7 @@ impl Service {
             judged.snapshot.index();
             ageing.edits(&judged, &known)
         };
-        let mut edits = self.lanes.run(Weight::Moderate, judge).await?;
-        let is_a_rollout =
-            edits.len() > EDITS_AT_ONCE && !Arc::ptr_eq(&survey.snapshot, &self.ledger.published.view().snapshot);
-        if is_a_rollout && postponed_since.get_or_insert_with(Instant::now).elapsed() < LONGEST_POSTPONEMENT {
-            edits.retain(|edit| edit.after.0.iter().any(|life| life.severity == Severity::Error));
-        } else {
-            *postponed_since = None;
-        }
-        let mut edits = edits.into_iter().peekable();
+        let mut edits = self.lanes.run(Weight::Moderate, judge).await?.into_iter().peekable();
         while edits.peek().is_some() {
             let (some, policy) = (edits.by_ref().take(EDITS_AT_ONCE).collect(), policy.stored.clone());
             self.ledger
