@@ -69,3 +69,17 @@ fn every_published_fix_mends_its_bulletin() {
         assert_eq!(score.to_string().parse::<f64>(), row[2].parse(), "{row:?}");
     }
 }
+
+#[test]
+fn a_windows_dump_is_not_judged_by_a_number_that_linux_uses_too() {
+    let folder = tempfile::tempdir().unwrap();
+    let recorded = include_str!("../../recordings/h100/nvidia-smi.txt").replace("580.178.04", "535.98");
+    let (before, model) = recorded.split_once("Driver Model").unwrap();
+    for (driver_model, is_judged) in [("N/A", true), ("WDDM", false)] {
+        let dump = format!("{before}Driver Model{}", model.replacen("N/A", driver_model, 1));
+        std::fs::write(folder.path().join("n1.txt"), dump).unwrap();
+        let mut audit = gpucensus_tests::programs::command("gpucensus", folder.path());
+        let printed = gpucensus_tests::process::run(audit.args(["audit", "--from", "n1.txt"])).stdout;
+        assert_eq!(printed.contains("driver_vulnerable"), is_judged, "{printed}");
+    }
+}

@@ -90,6 +90,8 @@ impl Card {
             }
             Memory => spec.memory_total = Some(bytes()?).filter(|&bytes| bytes > 0),
             Cuda => dump.report.system.cuda = value.parse().ok(),
+            DriverModel if matches!(value, "WDDM" | "TCC" | "MCDM") => dump.report.system.os = Some("Windows".into()),
+            DriverModel => {}
             GpuCount => dump.declared = whole(value, ""),
             Index => gpu.index = whole(value, ""),
             Name => spec.model = Some(value.split_whitespace().collect::<Vec<_>>().join(" ").into()),

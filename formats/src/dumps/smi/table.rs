@@ -6,6 +6,7 @@ use std::{collections::HashMap, sync::LazyLock};
 pub enum Property {
     Driver,
     Cuda,
+    DriverModel,
     GpuCount,
     Taken,
     Index,
@@ -76,6 +77,7 @@ static PLACES: &[(Property, Names, Names, Names)] = {
     &[
         (Driver, &["Driver Version", "KMD Version"], &["driver_version", "kmd_version"], &["driver_version", "kmd_version"]),
         (Cuda, &["CUDA Version", "CUDA UMD Version"], &["cuda_version", "cuda_umd_version"], &[]),
+        (DriverModel, &["Driver Model/Current"], &["gpu/driver_model/current_dm"], &["driver_model.current"]),
         (GpuCount, &["Attached GPUs"], &["attached_gpus"], &["count"]),
         (Taken, &["Timestamp"], &["timestamp"], &["timestamp"]),
         (Index, &[], &[], &["index"]),
