@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{GpuUuid, Labels, Text};
+use crate::{Gpu, GpuUuid, Labels, Text};
 
 /// They are no part of what a card reports or of its versions, so two cards are equal whatever their labels.
 #[derive(Debug, Clone, Default)]
@@ -38,6 +38,15 @@ impl Labelled {
     /// A UUID, or else a serial number.
     pub fn card(name: &str) -> Self {
         name.parse().map_or_else(|_| Self::Serial(name.trim().into()), Self::Uuid)
+    }
+
+    /// Whether it is this card's UUID or serial number.
+    pub fn names(&self, gpu: &Gpu) -> bool {
+        match self {
+            Self::Uuid(uuid) => gpu.uuid == Some(*uuid),
+            Self::Serial(serial) => gpu.serial.as_deref().is_some_and(|own| plain_serial(own) == plain_serial(serial)),
+            Self::Node(_) => false,
+        }
     }
 }
 

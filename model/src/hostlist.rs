@@ -26,6 +26,14 @@ pub fn expand(list: &str) -> Result<Vec<Text>, Refused> {
     Ok(names)
 }
 
+/// Every name in `list` once, in natural order.
+pub fn expand_distinct(list: &str) -> Result<Vec<Text>, Refused> {
+    let mut names = expand(list)?;
+    names.sort_by(|a, b| natural::compare(a, b));
+    names.dedup();
+    Ok(names)
+}
+
 fn expand_entry(entry: &str, room: usize) -> Result<Vec<Text>, String> {
     let too_many = || format!("it stands for more than {MAX_HOSTS} names: use a narrower range, or a label");
     let mut names = vec![Text::default()];

@@ -137,6 +137,11 @@ impl Node {
         self.gpus.iter().map(|gpu| Row { node: self, gpu: Some(gpu) })
     }
 
+    /// As [`Self::rows`], but a node without GPUs has one row, for itself.
+    pub fn rows_or_alone(&self) -> impl Iterator<Item = Row<'_>> {
+        self.rows().chain(self.gpus.is_empty().then(|| self.row()))
+    }
+
     /// It has problems and shows no GPU at all: a failed probe is not "zero GPUs".
     pub fn is_unread(&self) -> bool {
         let hides_gpus = |problem: &Problem| problem.is_failed_look() && !problem.is(ProblemCode::NoGpu);

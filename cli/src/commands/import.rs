@@ -60,7 +60,7 @@ fn show(reports: &[Report], format: Format) -> anyhow::Result<()> {
     }
     let fields = [NODE, INDEX, MODEL, CC, MEMORY, DRIVER, CUDA, STATE, PROBLEMS];
     let nodes: Vec<Node> = reports.iter().map(Report::to_node).collect();
-    let rows = nodes.iter().flat_map(|node| node.rows().chain(node.gpus.is_empty().then(|| node.row())));
+    let rows = nodes.iter().flat_map(Node::rows_or_alone);
     output::print_rows(format, &fields, rows.map(|row| fields.each_ref().map(|field| field.value(row))))
 }
 

@@ -77,7 +77,7 @@ impl Survey {
         let (unchecked, bulletins_date) = (self.unchecked(filter), Some(BULLETINS_DATE));
         let mut audit =
             Audit { findings, unchecked, nodes: 0, gpus: 0, day: self.day, facts_date: FACTS_DATE, bulletins_date };
-        for node in self.audited().filter(|node| chooses(filter, node)) {
+        for node in self.audited().filter(|node| filter.chooses(node)) {
             audit.nodes += 1;
             audit.gpus += if filter.is_empty() {
                 node.gpus.len()
@@ -158,12 +158,6 @@ fn sort(findings: &mut [Finding]) {
     findings.sort_by(|a, b| (a.waived.is_some(), a.severity, &a.rule).cmp(&(b.waived.is_some(), b.severity, &b.rule)));
 }
 
-/// A node is chosen if any of its GPUs is.
-fn chooses(filter: &Filter, node: &Node) -> bool {
-    let mut rows = node.rows().chain(node.gpus.is_empty().then(|| node.row()));
-    filter.is_empty() || rows.any(|row| filter.judge(row) == Some(true))
-}
-
 /// Whether the filter leaves out the node, or a GPU of it, only because a value is unknown.
 fn is_undecided(filter: &Filter, node: &Node) -> bool {
     filter.judge(node.row()).is_none() && (node.gpus.is_empty() || node.rows().any(|row| filter.judge(row).is_none()))
@@ -173,7 +167,7 @@ fn is_undecided(filter: &Filter, node: &Node) -> bool {
 fn chosen<'a>(filter: &Filter, hits: impl Iterator<Item = Hit<'a>>) -> Vec<Hit<'a>> {
     let narrow = |hit: Hit<'a>| {
         if filter.is_empty() || hit.is_whole() {
-            return chooses(filter, hit.node).then_some(hit);
+            return filter.chooses(hit.node).then_some(hit);
         }
         hit.narrowed(|gpu| filter.judge(hit.row(gpu)) == Some(true))
     };

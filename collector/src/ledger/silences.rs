@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use gpucensus_model::{
-    CardKey, ChangeKind, Gpu, Labelled, NodeStatus, PciAddress, Text, hostlist, limits, natural, plain_serial,
-};
+use gpucensus_model::{CardKey, ChangeKind, Gpu, Labelled, NodeStatus, PciAddress, Text, hostlist, limits};
 
 use super::Draft;
 use crate::{
@@ -42,9 +40,7 @@ impl Draft<'_> {
             Error::Invalid("a silence lasts from a second to a year: for longer, put a waiver in the policy".into())
         })?;
 
-        let mut nodes = hostlist::expand(&subject)?;
-        nodes.sort_by(|a, b| natural::compare(a, b));
-        nodes.dedup();
+        let mut nodes = hostlist::expand_distinct(&subject)?;
         let unknown: Vec<_> = nodes.iter().filter(|name| self.state.named(name).is_none() && !expected(name)).collect();
         let cards = match (nodes.as_slice(), slot) {
             ([], _) => return Err(Error::Invalid("name nodes, or a card's serial number or UUID".into())),
@@ -54,10 +50,7 @@ impl Draft<'_> {
             (_, Some(_)) => return Err(Error::Invalid("a slot is in one node: name only that".into())),
             ([name], None) if !unknown.is_empty() => {
                 let card = Labelled::card(name);
-                self.cards_where(name, |_, gpu| match &card {
-                    Labelled::Uuid(uuid) => gpu.uuid == Some(*uuid),
-                    _ => gpu.serial.as_deref().is_some_and(|serial| plain_serial(serial) == plain_serial(name)),
-                })?
+                self.cards_where(name, |_, gpu| card.names(gpu))?
             }
             (_, None) => {
                 self.check_known(&unknown.into_iter().cloned().collect::<Vec<_>>())?;

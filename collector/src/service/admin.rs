@@ -119,11 +119,9 @@ impl Service {
 }
 
 fn names_in(host_list: &str) -> Result<Vec<Text>, Error> {
-    let mut names = hostlist::expand(host_list)?;
+    let names = hostlist::expand_distinct(host_list)?;
     if names.is_empty() {
         return Err(Error::Invalid("name at least one node, such as gpu[001-064]".into()));
     }
-    names.sort_by(|a, b| natural::compare(a, b));
-    names.dedup();
     Ok(names)
 }

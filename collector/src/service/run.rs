@@ -18,9 +18,7 @@ use crate::{
 impl Service {
     pub async fn can_run(&self, job: Job, filter: Filter, at: Option<Timestamp>) -> Result<CanRun, Error> {
         let mut answer = self
-            .ask(Moment::of(&filter, at), Cost::of_filter(&filter) + Cost::CARDS + Cost::MODERATE, move |snapshot| {
-                run::can_run(snapshot, &filter, &job)
-            })
+            .ask(Moment::of(&filter, at), cost(&filter), move |snapshot| run::can_run(snapshot, &filter, &job))
             .await?;
         self.complete(&mut answer.notes, at);
         Ok(answer)
@@ -28,9 +26,7 @@ impl Service {
 
     pub async fn targets(&self, coverage: Coverage, filter: Filter, at: Option<Timestamp>) -> Result<Groups, Error> {
         let mut answer = self
-            .ask(Moment::of(&filter, at), Cost::of_filter(&filter) + Cost::CARDS + Cost::MODERATE, move |snapshot| {
-                run::targets(snapshot, &filter, coverage)
-            })
+            .ask(Moment::of(&filter, at), cost(&filter), move |snapshot| run::targets(snapshot, &filter, coverage))
             .await?;
         self.complete(&mut answer.notes, at);
         Ok(answer)
@@ -44,11 +40,13 @@ impl Service {
     ) -> Result<Groups, Error> {
         let day = self.day(at);
         let mut answer = self
-            .ask(Moment::of(&filter, at), Cost::of_filter(&filter) + Cost::CARDS + Cost::MODERATE, move |it| {
-                run::plan_driver(it, &filter, wanted, day)
-            })
+            .ask(Moment::of(&filter, at), cost(&filter), move |it| run::plan_driver(it, &filter, wanted, day))
             .await??;
         self.complete(&mut answer.notes, at);
         Ok(answer)
     }
+}
+
+fn cost(filter: &Filter) -> Cost {
+    Cost::of_filter(filter) + Cost::CARDS + Cost::MODERATE
 }

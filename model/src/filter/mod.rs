@@ -17,7 +17,7 @@ pub use error::FilterError;
 use jiff::{Timestamp, tz::TimeZone};
 pub use predicate::Predicate;
 
-use crate::{Field, Kind, NodeStatus, Row, Value, fields};
+use crate::{Field, Kind, Node, NodeStatus, Row, Value, fields};
 
 pub const MAX_BYTES: usize = 100_000;
 /// Parentheses and `not`s inside one another.
@@ -73,6 +73,11 @@ impl Filter {
     /// `None` where the answer rests on an unknown value.
     pub fn judge(&self, row: Row<'_>) -> Option<bool> {
         self.root.judge(row)
+    }
+
+    /// A node is chosen if any of its GPUs is, or if it has none and matches by itself.
+    pub fn chooses(&self, node: &Node) -> bool {
+        self.is_empty() || node.rows_or_alone().any(|row| self.judge(row) == Some(true))
     }
 
     /// The comparisons because of which `row` does not match, each as it was written and with one of its tests.

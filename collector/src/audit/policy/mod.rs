@@ -6,7 +6,7 @@ mod parse;
 use std::sync::Arc;
 
 use gpucensus_model::{
-    Field, Gpu, GpuUuid, Kind, Node, Severity, Text, Waived, bulletins::Bulletin, filter::Filter, natural, plain_serial,
+    Field, Gpu, Kind, Labelled, Node, Severity, Text, Waived, bulletins::Bulletin, filter::Filter, natural,
 };
 pub use parse::{MAX_BYTES, PolicyError, parse_peers_by};
 
@@ -70,23 +70,13 @@ pub(super) struct Waiver {
     /// `None` for every node.
     pub nodes: Option<foldhash::HashSet<Text>>,
     /// Empty for any card.
-    pub cards: Vec<WaivedCard>,
+    pub cards: Vec<Labelled>,
     pub terms: Waived,
-}
-
-#[derive(Debug, Clone)]
-pub(super) enum WaivedCard {
-    Uuid(GpuUuid),
-    /// In its plain form.
-    Serial(Text),
 }
 
 impl Waiver {
     pub fn names(&self, gpu: &Gpu) -> bool {
-        self.cards.iter().any(|card| match card {
-            WaivedCard::Uuid(uuid) => gpu.uuid == Some(*uuid),
-            WaivedCard::Serial(serial) => gpu.serial.as_deref().is_some_and(|own| plain_serial(own) == *serial),
-        })
+        self.cards.iter().any(|card| card.names(gpu))
     }
 
     /// `None` stands for the policy itself.

@@ -3,16 +3,16 @@
 use std::{fmt::Display, ops::Range};
 
 use gpucensus_model::{
-    Field, Severity, Text, Waived,
+    Field, Labelled, Severity, Text, Waived,
     bulletins::{Bulletin, Fix, Product, Score},
     filter::{Filter, Predicate},
-    hostlist, limits, natural, plain_serial, printable,
+    hostlist, limits, natural, printable,
 };
 use jiff::{Timestamp, civil::Date};
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{ExpectedCount, Policy, Rule, WaivedCard, Waiver};
+use super::{ExpectedCount, Policy, Rule, Waiver};
 use crate::audit::rule_names;
 
 pub const MAX_BYTES: usize = 1 << 20;
@@ -232,14 +232,13 @@ impl Reader<'_> {
             silence: None,
         };
         let cards = entry.cards.as_ref().map(|list| self.items("cards", list)).transpose()?.unwrap_or_default();
-        let card =
-            |name: &String| name.parse().map_or_else(|_| WaivedCard::Serial(plain_serial(name)), WaivedCard::Uuid);
+
         let nodes = entry.nodes.as_ref().map(|list| self.hosts(list)).transpose()?;
         Ok(Waiver {
             line: self.line(spanned.span()),
             rule: rule.clone(),
             nodes: nodes.map(FromIterator::from_iter),
-            cards: cards.iter().map(card).collect(),
+            cards: cards.iter().map(|name| Labelled::card(name)).collect(),
             terms,
         })
     }

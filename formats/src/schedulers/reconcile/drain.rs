@@ -62,7 +62,7 @@ pub fn plan(scheduler: Scheduler, beliefs: &[Belief], nodes: &[Node], filter: &F
     let mut plan = Plan::default();
     for (belief, position) in pairs {
         let step = match position.map(|position| &nodes[position]) {
-            Some(node) if super::is_chosen(node, filter) => step(belief, node),
+            Some(node) if filter.chooses(node) => step(belief, node),
             None if matches!(belief.duty, Some(Duty::DrainedByUs | Duty::DrainedByUsAndUnknown)) => {
                 Step::LeaveAlone("the inventory no longer has them")
             }

@@ -83,17 +83,12 @@ pub fn compare(beliefs: &[Belief], nodes: &[Node], filter: &Filter) -> Compariso
         }
     }
     for (node, belief) in nodes.iter().zip(believed) {
-        if is_chosen(node, filter) {
+        if filter.chooses(node) {
             comparison.add(node, belief);
         }
     }
     comparison.differences.sort_by(|a, b| natural::compare(&a.node, &b.node));
     comparison
-}
-
-fn is_chosen(node: &Node, filter: &Filter) -> bool {
-    let mut rows = node.rows().chain(node.gpus.is_empty().then(|| node.row()));
-    rows.any(|row| filter.judge(row) == Some(true))
 }
 
 /// Each belief's place in `nodes`. One side often has the domain in its names, and the other not.
